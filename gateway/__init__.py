@@ -1,0 +1,1 @@
+"""A data-contract gateway for Kafka."""

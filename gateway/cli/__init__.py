@@ -1,0 +1,9 @@
+"""The `gateway` command. Its modules import the product inside functions, so that help is quick."""
+
+import click
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="kafka-contract-gateway")
+def main() -> None:
+    """Validate, protect, migrate and dual-write Kafka topics, by contracts kept in git."""

@@ -1,0 +1,181 @@
+"""A Kafka cluster: how to reach it, and its topics."""
+
+import time
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import structlog
+from confluent_kafka import (
+    Consumer,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    Producer,
+    TopicCollection,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec, ResourceType
+from confluent_kafka.cimpl import NewTopic
+
+REQUEST_TIMEOUT_S = 10.0
+
+log = structlog.get_logger()
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Topic:
+    name: str
+    # A topic that is deleted and made again has a new ID.
+    id: str
+    partitions: int
+    replication: int
+    config: Mapping[str, str]
+
+    @property
+    def compacted(self) -> bool:
+        return "compact" in self.config.get("cleanup.policy", "")
+
+    @property
+    def max_record_bytes(self) -> int:
+        return int(self.config["max.message.bytes"])
+
+
+def error_of(exception: KafkaException) -> KafkaError:
+    error: KafkaError = exception.args[0]
+    return error
+
+
+def _log_client_error(error: KafkaError) -> None:
+    log.warning("kafka_client_error", error=error.name(), detail=error.str())
+
+
+class Cluster:
+    """Makes clients with the shared settings. Its calls raise KafkaException on an outage."""
+
+    def __init__(self, bootstrap: str, properties: Mapping[str, str] | None = None) -> None:
+        self.bootstrap = bootstrap
+        self._properties = dict(properties or {})
+
+    def _config(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            "client.id": "gateway",
+            "reconnect.backoff.max.ms": 2000,
+            # librdkafka would print its own lines on stderr; errors come through the callback.
+            "log_level": 0,
+            "error_cb": _log_client_error,
+            **self._properties,
+            "bootstrap.servers": self.bootstrap,
+            "allow.auto.create.topics": False,
+            **settings,
+        }
+
+    def consumer(self, settings: Mapping[str, Any] | None = None) -> Consumer:
+        """Return a `read_committed` consumer that never commits or moves by itself."""
+        defaults = {
+            "group.id": "gateway.reader",
+            "enable.auto.commit": False,
+            "enable.auto.offset.store": False,
+            "auto.offset.reset": "error",
+            "isolation.level": "read_committed",
+            # A seek waits for the fetch in flight, and a full queue for the backoff.
+            "fetch.wait.max.ms": 100,
+            "fetch.queue.backoff.ms": 10,
+        }
+        return Consumer(self._config({**defaults, **(settings or {})}))
+
+    def producer(self, settings: Mapping[str, Any] | None = None) -> Producer:
+        return Producer(self._config({"enable.idempotence": True, **(settings or {})}))
+
+    @cached_property
+    def admin(self) -> AdminClient:
+        return AdminClient(self._config({}))
+
+    def topic(self, name: str) -> Topic | None:
+        described = self.admin.describe_topics(TopicCollection([name]), request_timeout=REQUEST_TIMEOUT_S)
+        resource = ConfigResource(ResourceType.TOPIC, name)
+        configs = self.admin.describe_configs([resource], request_timeout=REQUEST_TIMEOUT_S)
+        try:
+            description, entries = self.result(described[name]), self.result(configs[resource])
+        except KafkaException as exception:
+            if error_of(exception).code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
+                return None
+            raise
+        return Topic(
+            name=name,
+            id=str(description.topic_id),
+            partitions=len(description.partitions),
+            replication=len(description.partitions[0].replicas),
+            config={key: entry.value for key, entry in entries.items() if entry.value is not None},
+        )
+
+    def ensure_topic(
+        self, name: str, *, partitions: int, replication: int = -1, config: Mapping[str, str] | None = None
+    ) -> Topic:
+        """Create the topic unless it exists, and return it as it is. Replication -1 is the broker's."""
+        if topic := self.topic(name):
+            return topic
+        request = NewTopic(name, partitions, replication, config=dict(config or {}))
+        try:
+            self.result(self.admin.create_topics([request], request_timeout=REQUEST_TIMEOUT_S)[name])
+            log.info("topic_created", topic=name, partitions=partitions)
+        except KafkaException as exception:
+            if error_of(exception).code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                raise
+        # Brokers learn of a new topic a moment after the controller.
+        deadline = time.monotonic() + REQUEST_TIMEOUT_S
+        while time.monotonic() < deadline:
+            if topic := self.topic(name):
+                return topic
+            time.sleep(0.02)
+        raise KafkaException(KafkaError(KafkaError._TIMED_OUT, f"topic {name} did not appear"))
+
+    def first_offsets(self, topic: str, partitions: Iterable[int]) -> dict[int, int]:
+        return self._offsets(topic, partitions, OffsetSpec.earliest(), IsolationLevel.READ_UNCOMMITTED)
+
+    def end_offsets(self, topic: str, partitions: Iterable[int], *, stable: bool = False) -> dict[int, int]:
+        """Return each log's end or, if `stable`, where its first open transaction starts."""
+        isolation = IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED
+        return self._offsets(topic, partitions, OffsetSpec.latest(), isolation)
+
+    def offsets_at(self, topic: str, partitions: Iterable[int], timestamp_ms: int) -> dict[int, int]:
+        """Return the first offset at or after a time, or the stable end where there is none."""
+        spec = OffsetSpec.for_timestamp(timestamp_ms)
+        ends = self.end_offsets(topic, partitions, stable=True)
+        found = self._offsets(topic, ends, spec, IsolationLevel.READ_COMMITTED)
+        return {partition: ends[partition] if offset < 0 else offset for partition, offset in found.items()}
+
+    def _offsets(
+        self, topic: str, partitions: Iterable[int], spec: OffsetSpec, isolation: IsolationLevel
+    ) -> dict[int, int]:
+        request = {TopicPartition(topic, partition): spec for partition in partitions}
+        if not request:
+            return {}
+        deadline = time.monotonic() + REQUEST_TIMEOUT_S
+        while True:
+            futures = self.admin.list_offsets(
+                request, isolation_level=isolation, request_timeout=REQUEST_TIMEOUT_S
+            )
+            try:
+                return {key.partition: self.result(future).offset for key, future in futures.items()}
+            except KafkaException as exception:
+                if error_of(exception).code() not in _LEADER_MOVING or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.05)
+
+    def result(self, future: "Future[T]") -> T:
+        """Wait for an admin request, and drain the client's queue of error callbacks."""
+        try:
+            return future.result()
+        finally:
+            self.admin.poll(0)
+
+
+_LEADER_MOVING = (
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.OFFSET_NOT_AVAILABLE,
+)

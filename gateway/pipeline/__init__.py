@@ -1,0 +1,1 @@
+"""A contract compiled into a function from a record to its outcomes."""

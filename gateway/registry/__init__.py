@@ -1,0 +1,1 @@
+"""The schema registry: the embedded one, and clients for others."""

@@ -1,0 +1,1 @@
+"""The type model, and the schema formats that map onto it."""

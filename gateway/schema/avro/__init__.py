@@ -1,0 +1,1 @@
+"""Avro: schemas, compatibility, and generated readers and writers."""

@@ -1,0 +1,1 @@
+"""The running gateway: the Faust app and the transactional loop."""
