@@ -23,7 +23,7 @@ class Failure(click.ClickException):
 
     def __init__(self, message: str, code: ExitCode = ExitCode.REFUSED) -> None:
         super().__init__(message)
-        self.exit_code = code  # type: ignore[misc]
+        self.exit_code = code
 
 
 def option(flag: str, *names: str, **settings: Any) -> Decorator[Command]:

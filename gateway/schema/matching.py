@@ -1,11 +1,7 @@
 """Which field, and which union branch, of one type stands for that of another."""
 
 from gateway.schema.types import (
-    Array,
-    Enum,
     Field,
-    Fixed,
-    Map,
     Named,
     Record,
     Scalar,
@@ -44,13 +40,13 @@ def matching_branch(writer: Type, reader: Union) -> int | None:
 
 
 def _distance(writer: Type, reader: Type) -> int | None:
-    match writer, reader:
-        case Scalar(), Scalar():
-            kinds = (writer.kind, *PROMOTIONS.get(writer.kind, ()))
-            return kinds.index(reader.kind) if reader.kind in kinds else None
-        case (Array(), Array()) | (Map(), Map()):
-            return 0
-        case (Record(), Record()) | (Enum(), Enum()) | (Fixed(), Fixed()):
-            if names_match(writer=writer, reader=reader):
-                return 0 if writer.name == reader.name else 1
-    return None
+    if type(writer) is not type(reader):
+        return None
+    if isinstance(writer, Scalar) and isinstance(reader, Scalar):
+        kinds = (writer.kind, *PROMOTIONS.get(writer.kind, ()))
+        return kinds.index(reader.kind) if reader.kind in kinds else None
+    if isinstance(writer, Named) and isinstance(reader, Named):
+        if not names_match(writer=writer, reader=reader):
+            return None
+        return 0 if writer.name == reader.name else 1
+    return 0
