@@ -1,0 +1,97 @@
+"""The primitives of Avro's binary encoding that generated code calls, off its fast paths."""
+
+from struct import Struct
+
+from gateway.schema.values import ValueFault
+
+MAX_NESTING = 200
+# Items that take no bytes, such as nulls, are the only ones that a record's size does not bound.
+MAX_EMPTY_ITEMS = 1_000_000
+
+FLOAT = Struct("<f")
+DOUBLE = Struct("<d")
+
+# Indexed by a number's first byte. Looking up is quicker than shifting and masking.
+ONE_BYTE_NUMBER = tuple((byte >> 1) ^ -(byte & 1) if byte < 128 else None for byte in range(256))
+ONE_BYTE_COUNT = tuple(-1 if byte & 129 else byte >> 1 for byte in range(256))
+ONE_BYTE_EXTENT = tuple(count + 1 for count in ONE_BYTE_COUNT)
+
+
+def truncated() -> ValueFault:
+    return ValueFault("truncated", "the data ends before the value does")
+
+
+def read_long(data: bytes, position: int) -> tuple[int, int]:
+    """Return the number at `position`, and the position after it."""
+    byte = data[position]
+    number = byte & 127
+    shift = 7
+    while byte > 127:
+        position += 1
+        byte = data[position]
+        number |= (byte & 127) << shift
+        shift += 7
+        if shift == 70 and byte > 1:
+            raise ValueFault("out-of-range", "the number does not fit in 64 bits")
+    return (number >> 1) ^ -(number & 1), position + 1
+
+
+def read_int(data: bytes, position: int) -> tuple[int, int]:
+    number, end = read_long(data, position)
+    if end - position > 5 or not -(2**31) <= number < 2**31:
+        raise ValueFault("out-of-range", "the number does not fit in 32 bits")
+    return number, end
+
+
+def read_extent(data: bytes, position: int) -> tuple[int, int]:
+    """Return where the length at `position` has its last byte, and where its content ends."""
+    length, start = read_long(data, position)
+    if length < 0:
+        raise ValueFault("bad-length", "a length is negative")
+    if start + length > len(data):
+        raise truncated()
+    return start - 1, start + length
+
+
+def read_block(data: bytes, position: int, item_bytes: int) -> tuple[int, int, int]:
+    """Return a block's item count, its start, and its end if it states one (else 0)."""
+    count, position = read_long(data, position)
+    end = 0
+    if count < 0:
+        count = -count
+        position, end = read_extent(data, position)
+        position += 1
+    if count * item_bytes > len(data) - position:
+        raise truncated()
+    return count, position, end
+
+
+def read_index(data: bytes, position: int, choices: int, what: str) -> tuple[int, int]:
+    index, position = read_int(data, position)
+    if not 0 <= index < choices:
+        raise ValueFault(f"bad-{what}-index", f"the {what} index is not one of the schema's {choices}")
+    return index, position
+
+
+def count_empty_items(seen: list[int], count: int) -> None:
+    seen[0] += count
+    if seen[0] > MAX_EMPTY_ITEMS:
+        raise ValueFault("too-many-items", f"the record has over {MAX_EMPTY_ITEMS:,} items of no size")
+
+
+def encode_long(number: int) -> bytes:
+    number = (number << 1) ^ (number >> 63)
+    encoded = bytearray()
+    while number > 127:
+        encoded.append(number & 127 | 128)
+        number >>= 7
+    encoded.append(number)
+    return bytes(encoded)
+
+
+_LENGTHS = tuple(encode_long(length) for length in range(1024))
+
+
+def encode_bytes(content: bytes) -> bytes:
+    length = len(content)
+    return (_LENGTHS[length] if length < 1024 else encode_long(length)) + content
