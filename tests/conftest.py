@@ -1,0 +1,26 @@
+import re
+import uuid
+
+import pytest
+
+from gateway.cluster import Cluster
+from gateway.local.broker import Broker
+
+
+@pytest.fixture(scope="session")
+def broker():
+    """A Kafka that tests share. One that stops Kafka starts a `Broker` of its own."""
+    with Broker() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def cluster(broker):
+    return Cluster(broker.bootstrap)
+
+
+@pytest.fixture
+def unique(request):
+    """A prefix for topic, group and contract names that no other test has."""
+    test = re.sub(r"[^a-z0-9]+", "-", request.node.name.lower())[:30].strip("-")
+    return f"{test}-{uuid.uuid4().hex[:8]}"
