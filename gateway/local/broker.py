@@ -3,9 +3,12 @@
 import base64
 import re
 import secrets
+import shutil
 import socket
+import struct
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Self
 
@@ -38,10 +41,15 @@ _DEFAULTS = {
     "group.initial.rebalance.delay.ms": 0,
     "group.min.session.timeout.ms": 1000,
     "transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000,
+    # A start after a kill waits for the dead broker's session to end: 9 s by default.
+    "broker.session.timeout.ms": 3000,
+    "broker.heartbeat.interval.ms": 500,
     # The default, 128 MB, is allocated at start.
     "log.cleaner.dedupe.buffer.size": 16 * 1024 * 1024,
 }
 
+_BLANK_STORAGE = "storage"
+_CLASS_ARCHIVE = "classes.jsa"
 _READY = b"Kafka Server started"
 _LOGGING = {
     "appender.out.type": "Console",
@@ -95,6 +103,10 @@ class Broker:
         self._scratch = self._scratch or Scratch()
         return self._scratch.path
 
+    @property
+    def _storage(self) -> Path:
+        return self._data or self._folder / "data"
+
     def start(self) -> Self:
         """Return once Kafka serves clients, or raise SetupError."""
         if self.running:
@@ -103,47 +115,82 @@ class Broker:
         _require_free(self.port)
         java = toolchain.find_java(self._progress)
         jars = toolchain.fetch_jars(f"kafka-{KAFKA_VERSION}", _JARS, java, self._progress)
+        launcher = [str(java.executable), "-cp", toolchain.classpath(jars)]
+        prepared = toolchain.cached(
+            f"quick-start-{toolchain.fingerprint(java, jars, QUICK_START)}",
+            lambda folder: self._prepare_quick_start(folder, launcher),
+            self._progress,
+        )
         self._progress(f"Starting Apache Kafka {KAFKA_VERSION} on {self.bootstrap}")
-        self._launch([str(java.executable), "-cp", toolchain.classpath(jars)])
+        _copy_blank_storage(prepared / _BLANK_STORAGE, self._storage)
+        # Java passes over an archive that it cannot use, so at worst the start is slower.
+        self._launch([*launcher, f"-XX:SharedArchiveFile={prepared / _CLASS_ARCHIVE}"])
         return self
 
-    def _launch(self, java: Sequence[str]) -> None:
-        data = self._data or self._folder / "data"
-        settings = _write_properties(self._folder / "server.properties", self._settings(data))
+    def _prepare_quick_start(self, folder: Path, launcher: Sequence[str]) -> None:
+        """Format storage, and record the classes that a start loads, for every later start to reuse."""
+        self._progress("Preparing Kafka for quick starts (once)")
+        with closing(Broker()) as trial:
+            settings = trial._write_settings()
+            toolchain.run_tool(
+                "format Kafka's storage",
+                [
+                    *trial._java(launcher),
+                    "kafka.tools.StorageTool",
+                    "format",
+                    "-t",
+                    _new_id(),
+                    "-c",
+                    settings,
+                ],
+            )
+            shutil.copytree(trial._storage, folder / _BLANK_STORAGE)
+            archive = trial._folder / _CLASS_ARCHIVE
+            trial._launch([*launcher, f"-XX:ArchiveClassesAtExit={archive}"])
+            trial.stop()
+            # Java crashes on half an archive. 143 is its own exit after SIGTERM, with the archive written.
+            if trial.wait() == 143 and archive.exists():
+                shutil.move(archive, folder / _CLASS_ARCHIVE)
+
+    def _java(self, launcher: Sequence[str]) -> list[str]:
         logging = _write_properties(self._folder / "log4j2.properties", _LOGGING)
-        command = [
-            *java,
+        return [
+            *launcher,
             *self._jvm_options,
-            # These three would leave files in the system's temporary folder, or slow the start.
+            # Without these two, a kill would leave files in the system's temporary folder.
             "-XX:-UsePerfData",
             f"-Djava.io.tmpdir={self._folder}",
             "-Dlog4j2.disableJmx=true",
             f"-Dlog4j2.configurationFile={logging.as_uri()}",
         ]
-        _format(data, command, settings)
+
+    def _launch(self, launcher: Sequence[str]) -> None:
+        command = [*self._java(launcher), "kafka.Kafka", str(self._write_settings())]
         with self.log.open("wb") as output:
-            self._child = Child([*command, "kafka.Kafka", settings], output=output, cwd=self._folder)
+            self._child = Child(command, output=output, cwd=self._folder)
         try:
             self._await_ready()
+            _wake_coordinators(self.port)
         except BaseException:
             self.kill()
             raise
 
-    def _settings(self, data: Path) -> dict[str, object]:
+    def _write_settings(self) -> Path:
         while (controller_port := free_port()) == self.port:
             pass
         controller = f"{LOOPBACK}:{controller_port}"
-        return {
+        settings = {
             "process.roles": "broker,controller",
             "node.id": 1,
             "listeners": f"PLAINTEXT://{self.bootstrap},CONTROLLER://{controller}",
             "controller.listener.names": "CONTROLLER",
             # Static voters are not stored with the data, so the port may differ at each start.
             "controller.quorum.voters": f"1@{controller}",
-            "log.dirs": data,
+            "log.dirs": self._storage,
             **_DEFAULTS,
             **self._properties,
         }
+        return _write_properties(self._folder / "server.properties", settings)
 
     def _await_ready(self) -> None:
         deadline = time.monotonic() + START_TIMEOUT_S
@@ -201,7 +248,21 @@ def _require_free(port: int) -> None:
         ) from error
 
 
-def _format(data: Path, java: Sequence[str], settings: Path) -> None:
+def _wake_coordinators(port: int) -> None:
+    """Ask for the group and transaction coordinators, which makes Kafka create their topics.
+
+    A client that is the first to ask is told to try again, and backs off for up to a second.
+    """
+    # This only saves time, so a listener that wants TLS or a login may refuse it.
+    with suppress(OSError), socket.create_connection((LOOPBACK, port), timeout=5) as connection:
+        for key_type in (0, 1):
+            # FindCoordinator (10) version 1, correlation ID 0, no client ID, and the key "-".
+            request = struct.pack(">hhihhcb", 10, 1, 0, -1, 1, b"-", key_type)
+            connection.sendall(struct.pack(">i", len(request)) + request)
+            connection.recv(1024)
+
+
+def _copy_blank_storage(blank: Path, data: Path) -> None:
     """Make `data` a new cluster's storage, unless it is some cluster's already."""
     if (data / "meta.properties").exists():
         return
@@ -209,10 +270,14 @@ def _format(data: Path, java: Sequence[str], settings: Path) -> None:
         raise SetupError(
             f"{data} holds something other than Kafka's data\n  fix: name an empty or new folder"
         )
-    toolchain.run_tool(
-        "format Kafka's storage",
-        [*java, "kafka.tools.StorageTool", "format", "-t", _new_id(), "-c", settings],
-    )
+    identity = (blank / "meta.properties").read_text()
+    try:
+        shutil.copytree(blank, data, dirs_exist_ok=True, ignore=shutil.ignore_patterns("meta.properties"))
+        (data / "meta.properties").write_text(
+            re.sub(r"(?m)^(cluster|directory)\.id=.*", lambda line: f"{line[1]}.id={_new_id()}", identity)
+        )
+    except OSError as error:
+        raise SetupError(f"cannot keep Kafka's data in {data}: {error}") from error
 
 
 def _new_id() -> str:

@@ -4,7 +4,9 @@ Each has a guard: a shell that waits on a pipe from us. The kernel closes the pi
 Linux's parent-death signal would not do: it fires when the starting *thread* ends, and macOS lacks it.
 """
 
+import os
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
@@ -85,6 +87,7 @@ class Child:
     def kill(self) -> int:
         self.process.kill()
         if self._guard.returncode is None:
+            os.killpg(self._guard.pid, signal.SIGKILL)
             self._guard.communicate()
         return self.wait()
 
