@@ -1,0 +1,76 @@
+"""Results as a table and as JSON."""
+
+import os
+import platform
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from bench.contenders import CONTENDERS
+from bench.throughput import Throughput
+from gateway.local.broker import KAFKA_VERSION
+
+_COLUMNS = (
+    ("records", "records", "{:,}"),
+    ("records/s", "records_per_second", "{:,.0f}"),
+    ("CPU µs/record", "cpu_us_per_record", "{:,.1f}"),
+    ("peak RSS MB", "peak_rss_mb", "{:,.0f}"),
+    ("time ratio", "time_ratio", "{:,.2f}x"),
+    ("CPU ratio", "cpu_ratio", "{:,.2f}x"),
+    ("RSS ratio", "rss_ratio", "{:,.2f}x"),
+)
+_SHORTEST_RELIABLE_S = 2
+_FEWEST_TO_WARM_JAVA = 200_000
+
+
+def summarize(workload: str, seed: int, results: Sequence[Throughput]) -> dict[str, Any]:
+    base = results[0]
+    return {
+        "format_version": 1,
+        "scenario": "throughput",
+        "workload": workload,
+        "seed": seed,
+        "machine": f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores",
+        "python": platform.python_version(),
+        "kafka": KAFKA_VERSION,
+        "baseline": base.contender,
+        "results": [
+            asdict(result)
+            | {
+                "time_ratio": base.records_per_second / result.records_per_second,
+                # A tiny run can end within one tick of the CPU clock.
+                "cpu_ratio": result.cpu_us_per_record / base.cpu_us_per_record
+                if base.cpu_us_per_record
+                else None,
+                "rss_ratio": result.peak_rss_mb / base.peak_rss_mb,
+            }
+            for result in results
+        ],
+    }
+
+
+def as_text(summary: dict[str, Any]) -> str:
+    results = summary["results"]
+    rows = [["contender", *(title for title, _, _ in _COLUMNS)]]
+    for result in results:
+        cells = ("-" if result[key] is None else form.format(result[key]) for _, key, form in _COLUMNS)
+        rows.append([result["contender"], *cells])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = [
+        "{workload}, exactly once, on Kafka {kafka}; Python {python}; {machine}".format_map(summary),
+        "",
+        *("  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]) for name, *cells in rows),
+        "",
+        f"A ratio is the contender's cost over that of {summary['baseline']}: above 1, it costs more.",
+        "Every output record and the set of dead letters matched the expected result.",
+    ]
+    if brief := [result["contender"] for result in results if result["seconds"] < _SHORTEST_RELIABLE_S]:
+        lines.append(
+            f"Too brief to trust (under {_SHORTEST_RELIABLE_S} s): {', '.join(brief)}. Raise --records."
+        )
+    java = [result for result in results if CONTENDERS[result["contender"]].needs_java]
+    if any(result["warm_up_records"] < _FEWEST_TO_WARM_JAVA for result in java):
+        lines.append(
+            f"Unfair to Java, which may still be compiling. Raise --warm-up to {_FEWEST_TO_WARM_JAVA}."
+        )
+    return "\n".join(lines)
