@@ -12,7 +12,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from gateway.registry import administration, queries, registration
-from gateway.registry.documents import ConfigRequest, ModeRequest, SchemaRequest, read_document
+from gateway.registry.documents import MEDIA_TYPE, ConfigRequest, ModeRequest, SchemaRequest, read_document
 from gateway.registry.embedded import EmbeddedRegistry
 from gateway.registry.errors import ErrorCode, RegistryError
 from gateway.registry.interface import RegistryUnavailable
@@ -21,7 +21,6 @@ from gateway.registry.queries import Parameters
 from gateway.registry.state import State
 from gateway.schema.formats import FORMATS
 
-MEDIA_TYPE = "application/vnd.schemaregistry.v1+json"
 # A browser sends none of these to another origin without a preflight, and no route answers one.
 _REQUEST_TYPES = (
     MEDIA_TYPE,

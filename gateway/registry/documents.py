@@ -10,6 +10,7 @@ from gateway.registry.errors import ErrorCode, RegistryError
 from gateway.schema.compatibility import Level
 from gateway.schema.model import Format
 
+MEDIA_TYPE = "application/vnd.schemaregistry.v1+json"
 MAX_INT32 = 2**31 - 1
 MAX_REFERENCES = 1000
 
