@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import click
 
-from gateway.cli.common import Command, Decorator, ExitCode, Failure, bootstrap_option, format_option, option
+from gateway.cli.common import Command, ExitCode, Failure, bootstrap_option, format_option, option
 
 if TYPE_CHECKING:
     from gateway.registry.embedded import EmbeddedRegistry
@@ -20,7 +20,7 @@ REPLAY_TIMEOUT_S = 30.0
 SOURCE_TIMEOUT_S = 30.0
 
 
-def _topic_option() -> Decorator[Command]:
+def _topic_option() -> Callable[[Command], Command]:
     return option("--registry-topic", "topic", default="_gateway_schemas", help="The registry's log.")
 
 

@@ -1,7 +1,6 @@
 """From `--registry` to a registry."""
 
 import os
-from pathlib import Path
 
 from gateway.cluster import Cluster
 from gateway.registry.embedded import DEFAULT_TOPIC, EmbeddedRegistry
@@ -15,9 +14,4 @@ def open_registry(location: str, cluster: Cluster) -> EmbeddedRegistry | RemoteR
         return EmbeddedRegistry(cluster, os.environ.get("GATEWAY_REGISTRY_TOPIC") or DEFAULT_TOPIC)
     if not location.lower().startswith(("http://", "https://")):
         raise ValueError("the registry must be `embedded`, or a URL that starts with http:// or https://")
-    cache_folder = os.environ.get("GATEWAY_CACHE")
-    return RemoteRegistry(
-        location,
-        credentials=Credentials.from_environment(os.environ),
-        cache_folder=Path(cache_folder, "registry") if cache_folder else None,
-    )
+    return RemoteRegistry(location, credentials=Credentials.from_environment(os.environ))

@@ -17,7 +17,9 @@ from gateway.registry.state import Change, Entry, NewerEntry, State, decode_entr
 
 MAX_ENTRY_BYTES = 4 * 2**20
 RETRY_PAUSE_S = 1.0
+CHECK_INTERVAL_S = 10.0
 _KEEP_FOREVER = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+_LOST_ENTRIES = "has lost entries that this replica has read; restore it and restart"
 
 log = structlog.get_logger()
 
@@ -36,6 +38,8 @@ class SchemaLog:
         self._topic = topic
         self._topic_id: str | None = None
         self._position = 0
+        # It stays set: other replicas may refill the lost offsets with different entries.
+        self._diverged = False
         self._advanced = threading.Condition()
         self._own_tokens: dict[str, bool] = {}
         self._probing = threading.Lock()
@@ -88,14 +92,24 @@ class SchemaLog:
             if self._known_end_at <= asked_at:
                 started_at, position = time.monotonic(), self._position
                 try:
-                    end = self._cluster.end_offsets(self._topic, [0], stable=True)[0]
+                    end = self._ask_end()
                 except KafkaException as exception:
                     self._probe_failed_at = time.monotonic()
                     raise RegistryUnavailable(self._describe(error_of(exception))) from None
                 if end < position:
-                    raise RegistryUnavailable(f"{self._topic} has lost entries that this replica has read")
+                    raise RegistryUnavailable(f"{self._topic} {_LOST_ENTRIES}")
                 self._known_end, self._known_end_at = end, started_at
             return self._known_end
+
+    def _ask_end(self) -> int:
+        try:
+            return self._cluster.end_offsets(self._topic, [0], stable=True)[0]
+        except KafkaException as exception:
+            if error_of(exception).code() != KafkaError.FENCED_LEADER_EPOCH:
+                raise
+        # After a broker's restart, librdkafka's admin client keeps the old epoch until it is made to look.
+        self._cluster.admin.list_topics(self._topic, timeout=REQUEST_TIMEOUT_S)
+        return self._cluster.end_offsets(self._topic, [0], stable=True)[0]
 
     def _wait_for(self, position: int) -> None:
         with self._advanced:
@@ -140,6 +154,7 @@ class SchemaLog:
     def _report(self, problem: str | None) -> None:
         with self._advanced:
             self.problem = "the registry is closed" if self._closing.is_set() else problem
+            self.replayed |= self.problem is None
             self._advanced.notify_all()
 
     def _run(self) -> None:
@@ -181,18 +196,33 @@ class SchemaLog:
             raise _UnsafeLog(f"must have one partition, and has {topic.partitions}")
         if wrong := [f"{key}={value}" for key, value in _KEEP_FOREVER.items() if topic.config[key] != value]:
             raise _UnsafeLog(f"is configured to lose schemas; set {', '.join(wrong)}")
+        self._diverged |= self._ask_end() < self._position
+        if self._diverged:
+            raise _UnsafeLog(_LOST_ENTRIES)
         if self._cluster.first_offsets(self._topic, [0])[0] > self._position:
             raise _UnsafeLog("has lost its first entries; restore it from a copy")
         self._topic_id = topic.id
 
     def _follow(self) -> None:
-        # The broker answers a waiting fetch as soon as there is an entry, so a long wait adds no delay.
-        settings = {"enable.partition.eof": True, "fetch.wait.max.ms": 1000}
+        settings = {
+            # The broker answers a waiting fetch as soon as there is an entry, so a long wait adds no delay.
+            "fetch.wait.max.ms": 1000,
+            # The end-of-log event steps over transaction markers, which a restored copy may have.
+            "enable.partition.eof": True,
+        }
+        end, checked_at = self._ask_end(), time.monotonic()
         with closing(self._cluster.consumer(settings)) as consumer:
             consumer.assign([TopicPartition(self._topic, 0, self._position)])
             while not self._closing.is_set():
+                if self.problem and self._position >= end:
+                    log.info("registry_ready", topic=self._topic, schemas=len(self.state.schemas))
+                    self._report(None)
                 if (message := consumer.poll(0.2)) is not None:
                     self._take(message)
+                elif time.monotonic() - checked_at > CHECK_INTERVAL_S:
+                    # The consumer says nothing when its topic is deleted or reconfigured.
+                    self._check(self._find_topic())
+                    checked_at = time.monotonic()
 
     def _take(self, message: Message) -> None:
         error, offset = message.error(), message.offset() or 0
@@ -202,10 +232,6 @@ class SchemaLog:
             raise KafkaException(error)
         with self._advanced:
             self._position = max(self._position, offset if error else offset + 1)
-            if error and self.problem:
-                self.replayed = True
-                self._report(None)
-                log.info("registry_ready", topic=self._topic, schemas=len(self.state.schemas))
             self._advanced.notify_all()
 
     def _apply(self, value: bytes, offset: int) -> None:

@@ -204,7 +204,11 @@ def _incompatibilities(state: State, history: list[Version], content: Content, c
     peers = [version for version in history if group(state.content(version)) == group(content)]
     messages: list[str] = []
     for version in revisions_to_compare(peers, level):
-        old = parsed(state, state.content(version))
+        try:
+            old = parsed(state, state.content(version))
+        except SchemaError as error:
+            # Another release, with other formats or limits, may have stored it.
+            return [f"cannot tell, because version {version.number} cannot be read: {error.message}"]
         findings = compare(new=new, old=old, level=level, revision=version.number)
         # Other registries allow a change of meaning, and their clients expect that.
         messages += [str(finding) for finding in findings if finding.verdict != "changed-meaning"]

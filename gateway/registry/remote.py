@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 from uuid import UUID
 
-import platformdirs
 import structlog
 from pydantic import Field
 
+from gateway.local import toolchain
 from gateway.registry.cache import DiskCache
 from gateway.registry.documents import MAX_REFERENCES, Document, Reference
 from gateway.registry.errors import ErrorCode
@@ -61,7 +61,7 @@ class RemoteRegistry:
         timeout_s: float = 10.0,
     ) -> None:
         self._transport = Transport(url, credentials or Credentials(), timeout_s=timeout_s)
-        folder = cache_folder or platformdirs.user_cache_path("kafka-contract-gateway") / "registry"
+        folder = cache_folder or toolchain.cache_folder() / "registry"
         self._disk = DiskCache(folder, self._transport.url)
         self._known: dict[int | UUID, RegisteredSchema] = {}
         self._failed_at = float("-inf")
