@@ -47,10 +47,9 @@ def _check_comparable(left: CelType, right: CelType) -> None:
 
 def _check_symbol(type_: CelType, other: Term) -> None:
     enum = non_null(type_).schema
-    is_text = isinstance(other, Constant) and other.type.kind == "string"
-    if isinstance(enum, Enum) and isinstance(other, Constant) and is_text and other.value not in enum.symbols:
+    if isinstance(enum, Enum) and isinstance(other, Constant) and other.value not in (None, *enum.symbols):
         message = f"enum {enum.name} has no symbol {other.value!r}"
-        raise Refusal("unknown-symbol", message, suggest(other.value, enum.symbols, "symbols"))
+        raise Refusal("unknown-symbol", message, suggest(str(other.value), enum.symbols, "symbols"))
 
 
 def equals(left: Term, right: Term) -> Term:

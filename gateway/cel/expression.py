@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from gateway.cel import guards
 from gateway.cel.access import plain_path
 from gateway.cel.checker import Checker
 from gateway.cel.demand import Read
@@ -25,15 +26,21 @@ class Expression:
 
 
 def check(
-    source: str, variables: Mapping[str, CelType], *, typed: bool = True, container: str = ""
+    source: str,
+    variables: Mapping[str, CelType],
+    *,
+    condition: bool = False,
+    typed: bool = True,
+    container: str = "",
 ) -> Expression:
     """Parse and type-check `source`, or raise CelError with every problem.
 
+    With `condition`, the result is always a bool: a null, or a dyn of another kind, is an evaluation error.
     `typed=False` is CEL's unchecked mode: only syntax is refused, and other problems become
     evaluation errors. `container` is the namespace in which variables are looked up first.
     """
     checker = Checker(variables, typed=typed, container=container)
-    term = checker.visit(parse(source), {})
+    term = checker.visit(parse(source), {}, guards.condition if condition else None)
     if checker.problems:
         raise CelError(*checker.problems)
     if not Emitter(Module(), lambda _: "variable[0]").emit(term).fits_python():

@@ -31,6 +31,7 @@ from gateway.cel.types import (
     CelType,
     common_type,
     list_of,
+    non_null,
     optional_of,
     parameter,
 )
@@ -233,12 +234,16 @@ def _unwrapped(list_type: CelType) -> CelType:
     return list_of(parameter(item) if item.kind == "optional" else DYN)
 
 
+def _non_zero(type_: CelType) -> CelType:
+    return optional_of(non_null(type_))
+
+
 def _define_containers() -> None:
     _define("size .size", "string|bytes|map", INT, "len({0})")
     _define("size .size", "list", INT, Operation("len({0})", flows=(demand.shape,)))
     _define("+", "list list", _concatenated, Operation("{0} + {1}", flows=(demand.same, demand.same)))
     _define("optional.of", ANY, optional_of, PRESENT)
-    _define("optional.ofNonZeroValue", ANY, optional_of, values.present_unless_zero, fails=False)
+    _define("optional.ofNonZeroValue", ANY, _non_zero, values.present_unless_zero, fails=False)
     _define("optional.none", "", optional_of(VACANT), Operation("{f}", values.ABSENT))
     _define("optional.unwrap .unwrapOpt", "list", _unwrapped, containers.unwrap_all)
 
