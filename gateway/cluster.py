@@ -17,8 +17,15 @@ from confluent_kafka import (
     TopicCollection,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec, ResourceType
-from confluent_kafka.cimpl import NewTopic
+from confluent_kafka.admin import (
+    AclOperation,
+    AdminClient,
+    ConfigResource,
+    OffsetSpec,
+    ResourceType,
+    TopicDescription,
+)
+from confluent_kafka.cimpl import NewPartitions, NewTopic
 
 REQUEST_TIMEOUT_S = 10.0
 
@@ -34,6 +41,8 @@ class Topic:
     partitions: int
     replication: int
     config: Mapping[str, str]
+    # Why a write would fail now, if the metadata shows it.
+    unwritable: str = ""
 
     @property
     def compacted(self) -> bool:
@@ -47,6 +56,22 @@ class Topic:
 def error_of(exception: KafkaException) -> KafkaError:
     error: KafkaError = exception.args[0]
     return error
+
+
+def describe_error(exception: KafkaException) -> str:
+    error = error_of(exception)
+    return f"{error.name()}: {error.str()}"
+
+
+def _why_unwritable(topic: TopicDescription, least_in_sync: int) -> str:
+    if topic.authorized_operations and AclOperation.WRITE not in topic.authorized_operations:
+        return "the gateway may not write to it"
+    for partition in topic.partitions:
+        if partition.leader is None or partition.leader.id < 0:
+            return f"partition {partition.id} has no leader"
+        if len(partition.isr) < min(least_in_sync, len(partition.replicas)):
+            return f"partition {partition.id} has too few replicas in sync"
+    return ""
 
 
 def _log_client_error(error: KafkaError) -> None:
@@ -95,7 +120,9 @@ class Cluster:
         return AdminClient(self._config({}))
 
     def topic(self, name: str) -> Topic | None:
-        described = self.admin.describe_topics(TopicCollection([name]), request_timeout=REQUEST_TIMEOUT_S)
+        described = self.admin.describe_topics(
+            TopicCollection([name]), include_authorized_operations=True, request_timeout=REQUEST_TIMEOUT_S
+        )
         resource = ConfigResource(ResourceType.TOPIC, name)
         configs = self.admin.describe_configs([resource], request_timeout=REQUEST_TIMEOUT_S)
         try:
@@ -104,13 +131,25 @@ class Cluster:
             if error_of(exception).code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
                 return None
             raise
+        config = {key: entry.value for key, entry in entries.items() if entry.value is not None}
         return Topic(
             name=name,
             id=str(description.topic_id),
             partitions=len(description.partitions),
             replication=len(description.partitions[0].replicas),
-            config={key: entry.value for key, entry in entries.items() if entry.value is not None},
+            config=config,
+            unwritable=_why_unwritable(description, int(config.get("min.insync.replicas", 1))),
         )
+
+    def add_partitions(self, name: str, total: int) -> None:
+        request = NewPartitions(name, total)
+        try:
+            self.result(self.admin.create_partitions([request], request_timeout=REQUEST_TIMEOUT_S)[name])
+            log.info("partitions_added", topic=name, partitions=total)
+        except KafkaException as exception:
+            # Another worker added them first.
+            if error_of(exception).code() != KafkaError.INVALID_PARTITIONS:
+                raise
 
     def ensure_topic(
         self, name: str, *, partitions: int, replication: int = -1, config: Mapping[str, str] | None = None
@@ -156,15 +195,17 @@ class Cluster:
             return {}
         deadline = time.monotonic() + REQUEST_TIMEOUT_S
         while True:
-            futures = self.admin.list_offsets(
-                request, isolation_level=isolation, request_timeout=REQUEST_TIMEOUT_S
-            )
             try:
+                futures = self.admin.list_offsets(
+                    request, isolation_level=isolation, request_timeout=REQUEST_TIMEOUT_S
+                )
                 return {key.partition: self.result(future).offset for key, future in futures.items()}
             except KafkaException as exception:
                 if error_of(exception).code() not in _LEADER_MOVING or time.monotonic() > deadline:
                     raise
-                time.sleep(0.05)
+            time.sleep(0.05)
+            # librdkafka's admin client keeps an old leader and epoch until it is made to look again.
+            self.admin.list_topics(topic, timeout=REQUEST_TIMEOUT_S)
 
     def result(self, future: "Future[T]") -> T:
         """Wait for an admin request, and drain the client's queue of error callbacks."""
@@ -177,5 +218,7 @@ class Cluster:
 _LEADER_MOVING = (
     KafkaError.NOT_LEADER_FOR_PARTITION,
     KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.FENCED_LEADER_EPOCH,
+    KafkaError.UNKNOWN_LEADER_EPOCH,
     KafkaError.OFFSET_NOT_AVAILABLE,
 )

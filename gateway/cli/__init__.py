@@ -2,8 +2,16 @@
 
 import click
 
+from gateway.cli.broker import broker
+from gateway.cli.registry import registry
+from gateway.cli.run import run
+from gateway.cli.try_samples import try_samples
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+
+@click.group(
+    commands=[run, try_samples, broker, registry],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
 @click.version_option(package_name="kafka-contract-gateway")
 def main() -> None:
     """Validate, protect, migrate and dual-write Kafka topics, by contracts kept in git."""

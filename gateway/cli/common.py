@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from enum import IntEnum
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import click
 
-Command = TypeVar("Command", bound=Callable[..., Any])
-Decorator: TypeAlias = Callable[[Command], Command]
+Decorator: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 class ExitCode(IntEnum):
@@ -26,21 +25,48 @@ class Failure(click.ClickException):
         self.exit_code = code
 
 
-def option(flag: str, *names: str, **settings: Any) -> Decorator[Command]:
+def option(flag: str, *names: str, **settings: Any) -> Decorator:
     """Declare a flag together with its GATEWAY_* variable."""
     variable = "GATEWAY_" + flag.removeprefix("--").replace("-", "_").upper()
     return click.option(flag, *names, envvar=variable, show_envvar=True, show_default=True, **settings)
 
 
-def contracts_argument() -> Decorator[Command]:
+def contracts_argument() -> Decorator:
     return click.argument(
         "folder", metavar="[DIR]", default="contracts", type=click.Path(exists=True, path_type=Path)
     )
 
 
-def format_option(*extra: str) -> Decorator[Command]:
+def format_option(*extra: str) -> Decorator:
     return option("--format", "output_format", type=click.Choice(["text", "json", *extra]), default="text")
 
 
-def bootstrap_option() -> Decorator[Command]:
+def bootstrap_option() -> Decorator:
     return option("--bootstrap", required=True, metavar="HOST:PORT", help="Kafka's bootstrap servers.")
+
+
+def _address(_context: click.Context, _parameter: click.Parameter, stated: str) -> tuple[str, int]:
+    host, _, port = stated.rpartition(":")
+    if not host or not port.isdecimal() or not 0 < int(port) < 2**16:
+        raise click.BadParameter("write HOST:PORT, such as 127.0.0.1:8081")
+    return host.strip("[]"), int(port)
+
+
+def listen_option() -> Decorator:
+    described = "Where to serve. The API has no authentication."
+    return option(
+        "--listen", default="127.0.0.1:8081", metavar="HOST:PORT", callback=_address, help=described
+    )
+
+
+def registry_option() -> Decorator:
+    # It has no default: IDs from the wrong registry would misread records.
+    return option(
+        "--registry", required=True, metavar="embedded|URL", help="The registry that producers use."
+    )
+
+
+def log_options() -> Decorator:
+    level = option("--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info")
+    form = option("--log-format", type=click.Choice(["json", "text"]), default="json")
+    return lambda command: level(form(command))

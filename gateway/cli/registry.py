@@ -4,14 +4,23 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import click
 
-from gateway.cli.common import Command, ExitCode, Failure, bootstrap_option, format_option, option
+from gateway.cli.common import (
+    Decorator,
+    ExitCode,
+    Failure,
+    bootstrap_option,
+    format_option,
+    listen_option,
+    log_options,
+    option,
+)
 
 if TYPE_CHECKING:
     from gateway.registry.embedded import EmbeddedRegistry
@@ -20,15 +29,8 @@ REPLAY_TIMEOUT_S = 30.0
 SOURCE_TIMEOUT_S = 30.0
 
 
-def _topic_option() -> Callable[[Command], Command]:
+def _topic_option() -> Decorator:
     return option("--registry-topic", "topic", default="_gateway_schemas", help="The registry's log.")
-
-
-def _address(_context: click.Context, _parameter: click.Parameter, stated: str) -> tuple[str, int]:
-    host, _, port = stated.rpartition(":")
-    if not host or not port.isdecimal() or not 0 < int(port) < 2**16:
-        raise click.BadParameter("write HOST:PORT, such as 127.0.0.1:8081")
-    return host.strip("[]"), int(port)
 
 
 @contextmanager
@@ -65,16 +67,9 @@ def registry() -> None:
 
 @registry.command()
 @bootstrap_option()
-@option(
-    "--listen",
-    default="127.0.0.1:8081",
-    metavar="HOST:PORT",
-    callback=_address,
-    help="Where to serve. The API has no authentication.",
-)
+@listen_option()
 @_topic_option()
-@option("--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info")
-@option("--log-format", type=click.Choice(["json", "text"]), default="json")
+@log_options()
 def serve(bootstrap: str, listen: tuple[str, int], topic: str, log_level: str, log_format: str) -> None:
     """Serve Confluent's Schema Registry API, /healthz and /readyz until SIGTERM."""
     import structlog

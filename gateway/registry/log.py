@@ -92,7 +92,7 @@ class SchemaLog:
             if self._known_end_at <= asked_at:
                 started_at, position = time.monotonic(), self._position
                 try:
-                    end = self._ask_end()
+                    end = self._cluster.end_offsets(self._topic, [0], stable=True)[0]
                 except KafkaException as exception:
                     self._probe_failed_at = time.monotonic()
                     raise RegistryUnavailable(self._describe(error_of(exception))) from None
@@ -100,16 +100,6 @@ class SchemaLog:
                     raise RegistryUnavailable(f"{self._topic} {_LOST_ENTRIES}")
                 self._known_end, self._known_end_at = end, started_at
             return self._known_end
-
-    def _ask_end(self) -> int:
-        try:
-            return self._cluster.end_offsets(self._topic, [0], stable=True)[0]
-        except KafkaException as exception:
-            if error_of(exception).code() != KafkaError.FENCED_LEADER_EPOCH:
-                raise
-        # After a broker's restart, librdkafka's admin client keeps the old epoch until it is made to look.
-        self._cluster.admin.list_topics(self._topic, timeout=REQUEST_TIMEOUT_S)
-        return self._cluster.end_offsets(self._topic, [0], stable=True)[0]
 
     def _wait_for(self, position: int) -> None:
         with self._advanced:
@@ -196,7 +186,7 @@ class SchemaLog:
             raise _UnsafeLog(f"must have one partition, and has {topic.partitions}")
         if wrong := [f"{key}={value}" for key, value in _KEEP_FOREVER.items() if topic.config[key] != value]:
             raise _UnsafeLog(f"is configured to lose schemas; set {', '.join(wrong)}")
-        self._diverged |= self._ask_end() < self._position
+        self._diverged |= self._cluster.end_offsets(self._topic, [0], stable=True)[0] < self._position
         if self._diverged:
             raise _UnsafeLog(_LOST_ENTRIES)
         if self._cluster.first_offsets(self._topic, [0])[0] > self._position:
@@ -210,7 +200,7 @@ class SchemaLog:
             # The end-of-log event steps over transaction markers, which a restored copy may have.
             "enable.partition.eof": True,
         }
-        end, checked_at = self._ask_end(), time.monotonic()
+        end, checked_at = self._cluster.end_offsets(self._topic, [0], stable=True)[0], time.monotonic()
         with closing(self._cluster.consumer(settings)) as consumer:
             consumer.assign([TopicPartition(self._topic, 0, self._position)])
             while not self._closing.is_set():

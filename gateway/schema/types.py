@@ -88,6 +88,8 @@ class Field:
     default: Any = NO_DEFAULT
     aliases: tuple[str, ...] = ()
     tags: frozenset[str] = frozenset()
+    # Tags on the values of a map, and not on its keys.
+    item_tags: frozenset[str] = frozenset()
     protected_by: str | None = None
 
 
@@ -154,6 +156,10 @@ def reachable(*roots: Type) -> Iterator[Type]:
 
 def has_branch_tags(type_: Type) -> bool:
     return any(isinstance(inner, Union) and inner.optional_of is None for inner in reachable(type_))
+
+
+def is_recursive(record: Record) -> bool:
+    return record in reachable(*children(record))
 
 
 def describe(type_: Type) -> str:

@@ -4,7 +4,7 @@ from struct import Struct
 
 from gateway.schema.values import ValueFault
 
-MAX_NESTING = 200
+MAX_NESTING = 100
 # Items that take no bytes, such as nulls, are the only ones that a record's size does not bound.
 MAX_EMPTY_ITEMS = 1_000_000
 
@@ -19,6 +19,10 @@ ONE_BYTE_EXTENT = tuple(count + 1 for count in ONE_BYTE_COUNT)
 
 def truncated() -> ValueFault:
     return ValueFault("truncated", "the data ends before the value does")
+
+
+def too_deep() -> ValueFault:
+    return ValueFault("too-deep", f"the record nests its own type over {MAX_NESTING} deep")
 
 
 def read_long(data: bytes, position: int) -> tuple[int, int]:

@@ -1,0 +1,77 @@
+"""`gateway run`."""
+
+from pathlib import Path
+
+import click
+
+from gateway.cli.common import (
+    Failure,
+    bootstrap_option,
+    contracts_argument,
+    listen_option,
+    log_options,
+    option,
+    registry_option,
+)
+
+
+@click.command()
+@contracts_argument()
+@bootstrap_option()
+@registry_option()
+@listen_option()
+@option(
+    "--worker-id", help="Unique among workers and stable across restarts. By default, host name and port."
+)
+@option(
+    "--backfill-rate",
+    type=click.FloatRange(min=1),
+    help="The most records a second that a contract catches up.",
+)
+@log_options()
+def run(
+    folder: Path,
+    bootstrap: str,
+    registry: str,
+    listen: tuple[str, int],
+    worker_id: str | None,
+    backfill_rate: float | None,
+    log_level: str,
+    log_format: str,
+) -> None:
+    """Run the contracts in DIR until SIGTERM."""
+    import asyncio
+    import gc
+    import socket
+
+    import structlog
+
+    from gateway.cli.connecting import started_registry
+    from gateway.cli.loading import contracts_in, required_keys
+    from gateway.cluster import Cluster
+    from gateway.logs import configure_logging
+    from gateway.stream.app import serve
+    from gateway.stream.session import Settings
+
+    configure_logging(log_level, log_format)
+    contracts = contracts_in(folder)
+    keys = required_keys(contracts)
+    for contract in contracts:
+        for warning in contract.warnings:
+            structlog.get_logger().warning("contract_warning", contract=contract.name, finding=str(warning))
+    # Batches make many short-lived tuples and no cycles, so frequent collections would only cost time.
+    gc.freeze()
+    gc.set_threshold(200_000)
+    cluster, (host, port) = Cluster(bootstrap), listen
+    with started_registry(registry, cluster) as schemas:
+        settings = Settings(
+            cluster=cluster,
+            registry=schemas,
+            keys=keys,
+            worker_id=worker_id or f"{socket.gethostname()}-{port}",
+            backfill_rate=backfill_rate,
+        )
+        try:
+            asyncio.run(serve(contracts, settings, host=host, port=port))
+        except OSError as error:
+            raise Failure(f"cannot listen on {host}:{port}: {error.strerror}") from None

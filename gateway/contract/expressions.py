@@ -1,0 +1,35 @@
+"""Checks a contract's CEL against its schemas."""
+
+from gateway import cel
+from gateway.contract.source import Spot
+from gateway.schema.types import Type
+
+_ENVELOPE = {
+    "key": cel.nullable(cel.STRING),
+    "headers": cel.map_of(cel.STRING, cel.STRING),
+    "timestamp": cel.TIMESTAMP,
+}
+
+
+def check_expression(
+    source: str, spot: Spot, *, message: Type, item: Type | None = None
+) -> cel.Expression | None:
+    """Return the checked expression, or report why not."""
+    variables = {"message": cel.cel_type(message), **_ENVELOPE}
+    if item is not None:
+        variables["item"] = cel.cel_type(item)
+    try:
+        return cel.check(source, variables)
+    except cel.CelError as error:
+        for problem in error.problems:
+            spot.report(problem.code, problem.message, problem.fix, offset=problem.offset)
+        return None
+
+
+def check_condition(source: str, spot: Spot, *, message: Type) -> cel.Expression | None:
+    expression = check_expression(source, spot, message=message)
+    if expression and expression.type.kind not in ("bool", "dyn"):
+        problem = f"a condition must be true or false, but this is {expression.type}"
+        spot.report("type-mismatch", problem, "compare it with something", offset=0)
+        return None
+    return expression

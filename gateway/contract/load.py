@@ -1,0 +1,283 @@
+"""Finds contracts in a folder and loads them, with every finding at once."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from hashlib import sha256
+from itertools import combinations, pairwise
+from pathlib import Path
+
+from gateway.contract.diagnostics import ContractError, Diagnostic
+from gateway.contract.document import (
+    ContractDocument,
+    MappingDocument,
+    ShortDocument,
+    VersionDocument,
+    read_document,
+)
+from gateway.contract.expressions import check_condition
+from gateway.contract.migration import plan_migration
+from gateway.contract.model import Contract, Migration, Output, Rule, Version
+from gateway.contract.source import SourceFile, Spot, read_text
+from gateway.contract.tags import apply_tags, check_policies, tags_in_use
+from gateway.schema.avro.parse import parse_avro
+from gateway.schema.convert import same_encoding
+from gateway.schema.model import Schema, SchemaError
+
+FILE_NAMES = ("contract.yaml", "contract.yml")
+
+
+def contract_files(folder: Path) -> list[Path]:
+    """Return the contract in `folder` or, if it has none, those in the folders below it."""
+    if folder.is_file():
+        return [folder]
+    if own := [folder / name for name in FILE_NAMES if (folder / name).is_file()]:
+        return own
+    # Kubernetes keeps a second copy of a mounted folder under a name that starts with dots.
+    below = sorted(path for path in folder.iterdir() if path.is_dir() and not path.name.startswith("."))
+    return [file for path in below for file in contract_files(path)]
+
+
+def load_contracts(folder: Path) -> list[Contract]:
+    """Raises ContractError unless every contract is sound."""
+    contracts: list[Contract] = []
+    diagnostics: list[Diagnostic] = []
+    for path in contract_files(folder):
+        try:
+            contracts.append(load_contract(path))
+        except ContractError as error:
+            diagnostics += error.diagnostics
+    if not contracts and not diagnostics:
+        fix = "name a folder that has a contract.yaml, or a folder of such folders"
+        diagnostics.append(
+            Diagnostic(path=str(folder), code="no-contract", message="no contract found", fix=fix)
+        )
+    diagnostics += _clashes(contracts)
+    if diagnostics:
+        raise ContractError([*diagnostics, *(warning for each in contracts for warning in each.warnings)])
+    written = {output.topic for contract in contracts for output in contract.outputs}
+    return [replace(contract, chained=contract.source in written) for contract in contracts]
+
+
+def load_contract(path: Path) -> Contract:
+    top = Spot(SourceFile(path))
+    document = read_document(top)
+    contract = _contract(document, top) if document else None
+    if contract is None or top.file.failed:
+        raise ContractError(top.file.diagnostics)
+    return contract
+
+
+def _contract(document: ContractDocument | ShortDocument, top: Spot) -> Contract | None:
+    _check_settings(document, top)
+    versions = {}
+    for number, stated in sorted(document.versions.items()):
+        spot = top if stated is document else top / "versions" / number
+        if version := _version(number, stated, spot):
+            versions[number] = version
+    if len(versions) < len(document.versions):
+        return None
+    _add_migrations(versions, document.versions)
+    _check_distinguishable(versions)
+
+    outputs, protects = [], False
+    for number, version in versions.items():
+        also = {
+            topic: document.protect | extra.protect for topic, extra in document.versions[number].also.items()
+        }
+        for topic, policies in [(version.topic, document.protect), *also.items()]:
+            output = Output(topic=topic, version=version, policies=policies)
+            check_policies(output, version.spot / "tags")
+            tags = tags_in_use(version.type, version.envelope_tags)
+            protects |= any(policies.get(tag) != "keep" for tag in tags)
+            outputs.append(output)
+            if topic == document.source and policies is not document.protect:
+                message, fix = f"the topic {topic!r} is already the source", "give it a topic of its own"
+                (version.spot / "also" / topic).report("topic-clash", message, fix)
+            elif topic == document.source and version.state != "retired":
+                message = f"{topic} is the source, so it is only monitored: neither filtered nor protected"
+                fix = "to enforce the contract, have producers write to a topic of its own"
+                (version.spot / "topic").report("monitored-only", message, fix, severity="warning")
+    _check_policies_are_used(document, versions, top)
+    return Contract(
+        name=document.name,
+        owner=document.owner,
+        description=document.description,
+        source=document.source,
+        dead_letters=document.dead_letters or f"{document.name}.dlq",
+        compatibility=document.compatibility,
+        default_version=document.default_version or min(versions),
+        undeclared=document.undeclared or "drop",
+        policies=document.protect,
+        versions=versions,
+        topics=tuple(outputs),
+        digest=_digest(document, versions),
+        protects=protects,
+        warnings=tuple(sorted(set(top.file.diagnostics))),
+        spot=top,
+    )
+
+
+def _digest(document: ContractDocument | ShortDocument, versions: Mapping[int, Version]) -> str:
+    parts: list[object] = [document.default_version or min(versions), document.undeclared]
+    for number, version in versions.items():
+        stated = document.versions[number].model_dump_json(include={"when", "rules", "upgrade", "downgrade"})
+        parts += [number, stated, version.schema.text.split()]
+    return sha256(repr(parts).encode()).hexdigest()
+
+
+def _check_settings(document: ContractDocument | ShortDocument, top: Spot) -> None:
+    if document.compatibility.startswith(("NONE", "BACKWARD")) and not document.compatibility_reason:
+        (top / "compatibility").report(
+            "compatibility-reason",
+            f"{document.compatibility} lets the gateway write what today's consumers cannot read",
+            "use FULL_TRANSITIVE, or say why this is safe in 'compatibility_reason'",
+        )
+    if document.default_version is not None and document.default_version not in document.versions:
+        known = ", ".join(map(str, document.versions))
+        message = f"there is no version {document.default_version}"
+        (top / "default_version").report("unknown-version", message, f"use one of {known}")
+    if document.undeclared == "keep":
+        message = "an Avro record has no room for fields that its schema does not declare"
+        (top / "undeclared").report("invalid-value", message, "use 'drop' or 'reject'")
+
+
+def _check_policies_are_used(
+    document: ContractDocument | ShortDocument, versions: Mapping[int, Version], top: Spot
+) -> None:
+    used = {tag for version in versions.values() for tag in tags_in_use(version.type, version.envelope_tags)}
+    for tag in document.protect.keys() - used:
+        message, fix = f"no field is tagged {tag!r}", "tag the fields under 'tags', or remove the policy"
+        (top / "protect" / tag).report("unused-policy", message, fix, severity="warning")
+
+
+def _schema(name: str, spot: Spot) -> Schema | None:
+    path = spot.file.path.parent / name
+    if path.suffix.lower() != ".avsc":
+        spot.report(
+            "unknown-format", f"{name!r} is not an Avro schema file", "name a file that ends in .avsc"
+        )
+        return None
+    if not path.is_file():
+        spot.report(
+            "missing-schema", f"there is no file {name!r}", "give its path from the contract's folder"
+        )
+        return None
+    try:
+        schema = parse_avro(read_text(path))
+    except SchemaError as error:
+        spot.file.diagnostics.append(
+            Diagnostic(
+                path=str(path),
+                line=error.line,
+                column=error.column,
+                code="invalid-schema",
+                message=error.message,
+                fix="correct the schema",
+            )
+        )
+        return None
+    for warning in schema.warnings:
+        spot.report("schema-flaw", warning, f"correct {name}", severity="warning")
+    return schema
+
+
+def _version(number: int, stated: VersionDocument, spot: Spot) -> Version | None:
+    schema = _schema(stated.schema_file, spot / "schema")
+    if schema is None:
+        return None
+    type_, envelope_tags = apply_tags(schema.type, stated.tags, spot / "tags")
+    rules = []
+    for name, rule in stated.rules.items():
+        place = spot / "rules" / name
+        place = place / "check" if rule.model_fields_set != {"check"} else place
+        if expression := check_condition(rule.check, place, message=type_):
+            rules.append(
+                Rule(name=name, expression=expression, doc=rule.doc, blocks=rule.on_failure == "dlq")
+            )
+    return Version(
+        number=number,
+        topic=stated.topic,
+        state=stated.state,
+        sunset=stated.sunset,
+        start=stated.start,
+        partition_by=stated.partition_by,
+        schema=schema,
+        type=type_,
+        envelope_tags=envelope_tags,
+        when=check_condition(stated.when, spot / "when", message=type_) if stated.when else None,
+        rules=tuple(rules),
+        upgrade=None,
+        downgrade=None,
+        spot=spot,
+    )
+
+
+def _add_migrations(versions: dict[int, Version], stated: Mapping[int, VersionDocument]) -> None:
+    first = versions[min(versions)]
+    for key in ("upgrade", "downgrade"):
+        if getattr(stated[first.number], key) is not None:
+            message = f"version {first.number} has no earlier version to migrate from or to"
+            (first.spot / key).report("needless-migration", message, f"remove '{key}'", severity="warning")
+    for old, new in pairwise(list(versions.values())):
+        up, down = stated[new.number].upgrade or MappingDocument(), stated[new.number].downgrade
+        versions[new.number] = replace(
+            new,
+            upgrade=_migration(up, new.spot / "upgrade", old, new),
+            downgrade=_migration(down, new.spot / "downgrade", new, old) if down else None,
+        )
+
+
+def _migration(document: MappingDocument, spot: Spot, source: Version, target: Version) -> Migration:
+    _check_envelope_stays_tagged(source, target)
+    return plan_migration(
+        document, spot, source=source.type, target=target.type, envelope=source.envelope_tags
+    )
+
+
+def _check_envelope_stays_tagged(source: Version, target: Version) -> None:
+    old, new = source.envelope_tags, target.envelope_tags
+    lost = {f"$headers.{name}": tags for name, tags in old.headers.items() if name not in new.headers}
+    for path, tags in (lost | ({"$key": old.key} if old.key and not new.key else {})).items():
+        message = f"{path} is tagged in version {source.number}, and passes untagged to {target.number}"
+        (target.spot / "tags").report("tag-lost", message, f"add '{path}: [{', '.join(sorted(tags))}]' here")
+
+
+def _check_distinguishable(versions: Mapping[int, Version]) -> None:
+    for old, new in combinations(versions.values(), 2):
+        same = same_encoding(old.type, new.type, names=True) and same_encoding(new.type, old.type, names=True)
+        if same and not (old.when or new.when):
+            (new.spot / "schema").report(
+                "indistinct-versions",
+                f"versions {old.number} and {new.number} have the same schema, so a record could be either",
+                "add a 'when:' expression, or rename the field whose meaning changes",
+            )
+
+
+def _clashes(contracts: list[Contract]) -> Iterator[Diagnostic]:
+    names: dict[str, Contract] = {}
+    writers: dict[str, Contract] = {}
+    for contract in contracts:
+        if (other := names.setdefault(contract.name, contract)) is not contract:
+            message = f"{other.spot.file.path} is also named {contract.name!r}"
+            yield (contract.spot / "name").diagnostic("duplicate-name", message, "rename one of them")
+            continue
+        written = [(output.topic, output.version.spot / "topic") for output in contract.outputs]
+        adopted = [
+            output.version.spot / "topic" for output in contract.topics if output.topic == contract.source
+        ]
+        written += [(contract.source, spot) for spot in adopted[1:]]
+        for topic, spot in [*written, (contract.dead_letters, contract.spot / "dead_letters")]:
+            if topic in writers or topic == contract.source:
+                user = f"written by {writers[topic].name!r}" if topic in writers else "the source"
+                message = f"the topic {topic!r} is already {user}"
+                yield spot.diagnostic("topic-clash", message, "give each output and DLQ a topic of its own")
+            writers[topic] = contract
+    for contract in contracts:
+        upstream = writers.get(contract.source)
+        for _ in contracts:
+            if upstream is None or upstream is contract:
+                break
+            upstream = writers.get(upstream.source)
+        if upstream is contract and writers[contract.source] is not contract:
+            message = "this contract's own records come back to its source"
+            yield (contract.spot / "source").diagnostic("topic-loop", message, "break the chain of topics")

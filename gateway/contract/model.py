@@ -1,0 +1,153 @@
+"""A checked contract."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date
+from typing import Any, TypeAlias, get_args
+
+from gateway.cel import Expression
+from gateway.contract.diagnostics import Diagnostic
+from gateway.contract.document import Compatibility, PartitionBy, Policy, Start, State, Undeclared
+from gateway.contract.source import Spot
+from gateway.schema.model import Schema
+from gateway.schema.types import Record, Type
+
+
+@dataclass(frozen=True, slots=True)
+class Copy:
+    """The value at a path that starts with `message` or `item`."""
+
+    path: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Compute:
+    expression: Expression
+    # Where the result is made of the source's records, their type. Otherwise it is fitted at run time.
+    known_type: Type | None
+
+
+@dataclass(frozen=True, slots=True)
+class Default:
+    value: Any
+
+
+@dataclass(frozen=True, slots=True)
+class Build:
+    record: Record
+    fields: Mapping[str, Step]
+
+
+@dataclass(frozen=True, slots=True)
+class ForEach:
+    """Maps each `item` of a list, or each value of a map."""
+
+    collection: Copy | Compute
+    item: Step
+
+
+@dataclass(frozen=True, slots=True)
+class IfPresent:
+    """Null where the source is null."""
+
+    source: Copy
+    step: Step
+
+
+Step: TypeAlias = Copy | Compute | Default | Build | ForEach | IfPresent
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Migration:
+    step: Step
+    # The source path of each target leaf that is copied as it is.
+    copies: Mapping[str, str]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rule:
+    name: str
+    expression: Expression
+    doc: str
+    blocks: bool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class EnvelopeTags:
+    key: frozenset[str]
+    headers: Mapping[str, frozenset[str]]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Version:
+    number: int
+    topic: str
+    state: State
+    sunset: date | None
+    start: Start
+    partition_by: PartitionBy
+    schema: Schema
+    # The schema's type, with the contract's tags added.
+    type: Type
+    envelope_tags: EnvelopeTags
+    when: Expression | None
+    rules: tuple[Rule, ...]
+    # From and to the version before this one.
+    upgrade: Migration | None
+    downgrade: Migration | None
+    spot: Spot
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Output:
+    topic: str
+    version: Version
+    policies: Mapping[str, Policy]
+
+    def policy(self, tags: frozenset[str]) -> Policy:
+        """Where tags disagree, the policy that shows least wins."""
+        return max((self.policies[tag] for tag in tags), key=get_args(Policy).index, default="keep")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Contract:
+    name: str
+    owner: str
+    description: str
+    source: str
+    dead_letters: str
+    compatibility: Compatibility
+    default_version: int
+    undeclared: Undeclared
+    policies: Mapping[str, Policy]
+    # In ascending order.
+    versions: Mapping[int, Version]
+    # One for each topic of each version, in any state.
+    topics: tuple[Output, ...]
+    # Whether any value is protected, so that a secret is needed and dead letters are sealed.
+    protects: bool
+    # Changes with the schemas, rules and mappings, and not with states, topics or comments.
+    digest: str
+    # Whether the source is the output of another contract in the same folder.
+    chained: bool = False
+    warnings: tuple[Diagnostic, ...]
+    spot: Spot
+
+    @property
+    def outputs(self) -> tuple[Output, ...]:
+        """A version whose topic is the source is read, and not written."""
+        return tuple(output for output in self.topics if output.topic != self.source)
+
+    @property
+    def monitors_source(self) -> bool:
+        return len(self.outputs) < len(self.topics)
+
+    @property
+    def written_outputs(self) -> tuple[Output, ...]:
+        return tuple(output for output in self.outputs if output.version.state in ("live", "deprecated"))
+
+    @property
+    def shadow_outputs(self) -> tuple[Output, ...]:
+        return tuple(output for output in self.outputs if output.version.state == "shadow")

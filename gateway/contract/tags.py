@@ -1,0 +1,214 @@
+"""Puts a contract's `tags:` on its schema's fields, and checks that policies fit them."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from decimal import Decimal
+from fnmatch import fnmatchcase
+from typing import Any
+
+from gateway.contract.diagnostics import suggest
+from gateway.contract.document import Policy
+from gateway.contract.model import EnvelopeTags, Output
+from gateway.contract.places import MAP_KEY, Place
+from gateway.contract.source import Spot
+from gateway.schema.fit import kind_of
+from gateway.schema.types import (
+    BYTES,
+    LONG,
+    NO_DEFAULT,
+    NULL,
+    STRING,
+    Array,
+    Enum,
+    Field,
+    Fixed,
+    Map,
+    Record,
+    Type,
+    Union,
+    describe,
+    logical_name,
+    reachable,
+)
+from gateway.schema.values import Branch, Duration, Timestamp
+
+REDACTED = "[redacted]"
+_HEADER_PREFIX = "$headers."
+_BLANKS: dict[str, Any] = {
+    "null": None,
+    "bool": False,
+    "int": 0,
+    "double": 0.0,
+    "string": REDACTED,
+    "bytes": b"",
+    "decimal": Decimal(0),
+    "timestamp": Timestamp(0),
+    "duration": Duration(0),
+    "list": [],
+    "map": {},
+}
+
+
+def split_path(path: str) -> tuple[str, ...]:
+    """`items[].sku` is ("items", "[]", "sku")."""
+    return tuple(re.findall(r"\[\]|[^.\[]+|\[", path))
+
+
+def apply_tags(root: Type, declared: Mapping[str, list[str]], spot: Spot) -> tuple[Type, EnvelopeTags]:
+    """Return the type with the declared tags on it. `root` is left as it is."""
+    key: frozenset[str] = frozenset()
+    headers = {}
+    root = _copy(root, {})
+    # Paths that start with ** go last, to reach the copies that exact paths make of shared types.
+    for path, names in sorted(declared.items(), key=lambda entry: entry[0].startswith("**")):
+        tags, steps = frozenset(names), split_path(path)
+        if path == "$key":
+            key = tags
+        elif path.startswith(_HEADER_PREFIX):
+            headers[path.removeprefix(_HEADER_PREFIX)] = tags
+        elif steps[:1] == ("**",) and _tag_everywhere(root, steps[1:], tags):
+            continue
+        elif steps and "**" not in steps and (tagged := _tagged(root, steps, tags)):
+            root = tagged
+        else:
+            known = [place.path for place in Place(root).walk()]
+            deeper = [other for other in known if other.endswith("." + path)]
+            fix = f"write '**.{path}' to tag {', '.join(dict.fromkeys(deeper))}" if deeper else ""
+            fix = fix or suggest(path, known, "use a path such as customer.email, items[].note or **.email")
+            (spot / path).report("unmatched-tag-path", f"the path {path!r} matches no field", fix)
+    _check_every_use_is_tagged(root, spot)
+    return root, EnvelopeTags(key=key, headers=headers)
+
+
+def _copy(type_: Type, copies: dict[Record, Record]) -> Type:
+    match type_:
+        case Array(items) | Map(items):
+            return type(type_)(_copy(items, copies))
+        case Union(branches):
+            return Union(tuple(_copy(branch, copies) for branch in branches))
+        case Record() if type_ not in copies:
+            copy = copies[type_] = replace(type_, fields={})
+            copy.fields.update({n: replace(f, type=_copy(f.type, copies)) for n, f in type_.fields.items()})
+    return copies[type_] if isinstance(type_, Record) else type_
+
+
+def _tag_everywhere(root: Type, steps: tuple[str, ...], tags: frozenset[str]) -> bool:
+    matched = False
+    for record in [type_ for type_ in reachable(root) if isinstance(type_, Record)]:
+        tagged = _tagged(record, steps, tags) if steps else None
+        if isinstance(tagged, Record):
+            record.fields, matched = tagged.fields, True
+    return matched
+
+
+def _tagged(type_: Type, steps: tuple[str, ...], tags: frozenset[str]) -> Type | None:
+    """Return a copy that is tagged at this path only, or None if the path matches nothing."""
+    if isinstance(type_, Union):
+        branches = [_tagged(branch, steps, tags) for branch in type_.branches]
+        merged = tuple(new or old for new, old in zip(branches, type_.branches, strict=True))
+        return Union(merged) if any(branches) else None
+    if isinstance(type_, Array | Map) and steps[0] == "[]":
+        items = _tagged(type_.items, steps[1:], tags) if steps[1:] else type_.items
+        return items and type(type_)(items)
+    if not isinstance(type_, Record):
+        return None
+    changed = {
+        name: tagged
+        for name, member in type_.fields.items()
+        if fnmatchcase(name, steps[0]) and (tagged := _tagged_field(member, steps[1:], tags))
+    }
+    return replace(type_, fields=type_.fields | changed) if changed else None
+
+
+def _tagged_field(member: Field, steps: tuple[str, ...], tags: frozenset[str]) -> Field | None:
+    if not steps:
+        return replace(member, tags=member.tags | tags)
+    inner = _tagged(member.type, steps, tags)
+    if inner and set(steps) == {"[]"}:
+        return replace(member, item_tags=member.item_tags | tags)
+    return replace(member, type=inner) if inner else None
+
+
+def _check_every_use_is_tagged(root: Type, spot: Spot) -> None:
+    tagged: dict[tuple[str, str], str] = {}
+    untagged: dict[tuple[str, str], str] = {}
+    for leaf in Place(root).leaves():
+        if not leaf.path.endswith(MAP_KEY):
+            (tagged if leaf.tags else untagged).setdefault(leaf.owner, leaf.path)
+    for owner in tagged.keys() & untagged.keys():
+        spot.report(
+            "partly-tagged-type",
+            f"{tagged[owner]} is tagged, but {untagged[owner]}, the same field of {owner[0]}, is not",
+            f"tag '**.{owner[1]}', or give {untagged[owner]} a tag of its own with the policy 'keep'",
+        )
+
+
+def tags_in_use(root: Type, envelope: EnvelopeTags) -> dict[str, str]:
+    """Return each tag with a path that carries it."""
+    used = {tag: place.path for place in Place(root).walk() for tag in place.tags}
+    used |= dict.fromkeys(envelope.key, "$key")
+    return used | {tag: _HEADER_PREFIX + name for name, tags in envelope.headers.items() for tag in tags}
+
+
+def blank(type_: Type, within: frozenset[Record] = frozenset()) -> Any:
+    """Return what `redact` writes for a type, or NO_DEFAULT where any value would mislead."""
+    match type_:
+        case Union(branches):
+            ordered = sorted(enumerate(branches), key=lambda entry: entry[1] != NULL)
+            blanks = [
+                (i, value) for i, branch in ordered if (value := blank(branch, within)) is not NO_DEFAULT
+            ]
+            return None if type_.optional_of else Branch(*blanks[0]) if blanks else NO_DEFAULT
+        case Record(fields=fields) if type_ not in within:
+            values = {name: blank(member.type, within | {type_}) for name, member in fields.items()}
+            return NO_DEFAULT if any(value is NO_DEFAULT for value in values.values()) else values
+        case Record():
+            return NO_DEFAULT
+        case Enum(default=default):
+            return default or NO_DEFAULT
+    if logical_name(type_) == "uuid":
+        return "00000000-0000-0000-0000-000000000000"
+    if isinstance(type_, Fixed) and kind_of(type_) == "bytes":
+        return bytes(type_.size)
+    return _BLANKS[kind_of(type_)]
+
+
+def fits(policy: Policy, type_: Type) -> bool:
+    if policy == "hash":
+        return type_ in (STRING, BYTES, LONG) or logical_name(type_) == "uuid"
+    if policy == "mask":
+        return type_ == STRING
+    return policy == "keep" or blank(type_) is not NO_DEFAULT
+
+
+def check_policies(output: Output, spot: Spot) -> None:
+    version = output.version
+    missing = {
+        t: p for t, p in tags_in_use(version.type, version.envelope_tags).items() if t not in output.policies
+    }
+    for tag, path in missing.items():
+        fix = suggest(tag, output.policies, f"add '{tag}: hash', or another policy, under 'protect'")
+        spot.report("tag-without-policy", f"the tag {tag!r} on {path} has no policy", fix)
+    if missing:
+        return
+    if (policy := output.policy(version.envelope_tags.key)) not in ("keep", "hash"):
+        message = f"'{policy}' would give different keys the same value"
+        (spot / "$key").report("policy-misfit", message, "protect the key with 'hash'")
+    _check_fit(Place(version.type), output, spot, frozenset())
+
+
+def _check_fit(place: Place, output: Output, spot: Spot, within: frozenset[object]) -> None:
+    policy, inner = output.policy(place.tags), list(place.inner())
+    if policy == "redact" or not (inner or isinstance(place.type, Record)):
+        if place.type != NULL and not fits(policy, place.type):
+            spot.report(
+                "policy-misfit",
+                f"'{policy}' does not fit {place.path}, which is {describe(place.type)}",
+                "'mask' takes strings; 'hash' also bytes, longs and UUIDs; "
+                "'redact' takes anything but an enum with no default",
+            )
+    elif (place.type, place.tags) not in within:
+        entered = within | {(place.type, place.tags)} if isinstance(place.type, Record) else within
+        for below in inner:
+            _check_fit(below, output, spot, entered)

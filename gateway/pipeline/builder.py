@@ -1,0 +1,223 @@
+"""Writes the statements that read, convert, evaluate and encode values."""
+
+from collections.abc import Iterator, Mapping
+from typing import TypeAlias
+
+from gateway import cel
+from gateway.codegen import Block, Module
+from gateway.contract.model import Build, Compute, Copy, Default, ForEach, IfPresent, Step
+from gateway.pipeline.framing import original_headers
+from gateway.pipeline.outcome import Headers
+from gateway.pipeline.symbols import Composite, Local, Mark, Symbol, View, Wire
+from gateway.schema.avro.reader import ReaderEmitter
+from gateway.schema.avro.writer import WriterEmitter, is_bare_bytes
+from gateway.schema.convert import Converters, same_encoding
+from gateway.schema.demand import WHOLE, Demand
+from gateway.schema.fit import Fitters, kind_of
+from gateway.schema.types import (
+    BOOLEAN,
+    BYTES,
+    DOUBLE,
+    LONG,
+    STRING,
+    Array,
+    Map,
+    Record,
+    Type,
+    has_branch_tags,
+    is_recursive,
+    join_path,
+    without_null,
+)
+from gateway.schema.values import Timestamp, ValueFault, bare
+
+Scope: TypeAlias = Mapping[str, Symbol]
+
+# Every value of the matching CEL type fits these, with no check.
+_HOLDS_ANY = (BOOLEAN, BYTES, DOUBLE, LONG, STRING)
+
+
+def _key_text(key: bytes | None) -> str | None:
+    try:
+        return None if key is None else key.decode()
+    except UnicodeDecodeError:
+        raise ValueFault("evaluation-error", "the key is not UTF-8 text") from None
+
+
+def _header_texts(headers: Headers | None) -> dict[str, str]:
+    """Binary headers, such as trace IDs, are left out rather than fail rules about other headers."""
+    texts = {}
+    for name, value in dict(original_headers(headers)).items():
+        try:
+            if value is not None:
+                texts[name] = value.decode()
+        except UnicodeDecodeError:
+            continue
+    return texts
+
+
+class Builder:
+    """Serves one generated function, whose parameters are those of a Route."""
+
+    def __init__(self, writer: Type, *, splice: bool) -> None:
+        self.module = Module()
+        self.constant = self.module.constant
+        self.body = self.module.function("route", "data", "start", "key", "headers", "timestamp")
+        self._start, self._end = Mark(self.module, "start"), Mark(self.module, "")
+        self._bare_input = is_bare_bytes(writer)
+        self._wire = Wire(self.module, writer, "", self._start, self._end, lazy=splice)
+        self.input: Symbol = Local(self.module, writer, "data[start:]") if self._bare_input else self._wire
+        self._writer = WriterEmitter(self.module)
+        self._migration = Converters(narrowing=True)
+
+    def read_input(self, block: Block) -> None:
+        """Call this last: only then is it known what must be read."""
+        block.line("p = start")
+        if not self._bare_input:
+            reader = ReaderEmitter(self.module)
+            with reader.record(block):
+                self._wire.read(block, reader)
+
+    def convert(self, block: Block, value: Symbol, target: Type, path: str, converters: Converters) -> Symbol:
+        source = value.type
+        if same_encoding(source, target, names=not converters.narrowing):
+            return View(value, target)
+        if isinstance(source, Record) and isinstance(target, Record) and not (path and is_recursive(target)):
+            fields = {
+                member.name: self.convert(
+                    block, value.field(origin.name), member.type, join_path(path, member.name), converters
+                )
+                if origin
+                else Local(self.module, member.type, self.constant(member.default))
+                for origin, member in converters.fields(source, target, path)
+            }
+            return Composite(self.module, target, fields)
+        convert = converters.converter(source, target, path)
+        if convert is None:
+            return View(value, target)
+        return Local(self.module, target, block.assign(f"{self.constant(convert)}({value.code(WHOLE)})"))
+
+    def evaluate(self, block: Block, expression: cel.Expression, scope: Scope) -> str:
+        demands = Demand()
+        for read in expression.reads:
+            demands.add(read.path, whole=read.whole)
+        envelope = {
+            "key": f"{self.constant(_key_text)}(key)",
+            "headers": f"{self.constant(_header_texts)}(headers)",
+            "timestamp": f"{self.constant(Timestamp)}(timestamp * 1000000)",
+        }
+
+        def resolve(path: tuple[str, ...]) -> str:
+            if path[0] in envelope:
+                return envelope[path[0]]
+            value, demand = scope[path[0]], demands.part(path[0]) or Demand()
+            for name in path[1:]:
+                value, demand = value.field(name), demand.part(name) or Demand()
+            code = value.code(demand)
+            return f"{self.constant(bare)}({code})" if has_branch_tags(value.type) else code
+
+        return cel.emit(expression, block, resolve)
+
+    def migrate(self, block: Block, step: Step, target: Type, path: str, scope: Scope) -> Symbol:
+        match step:
+            case Default(value):
+                return Local(self.module, target, self.constant(value))
+            case Compute(expression, None):
+                return self._fitted(block, expression, target, path, scope)
+            case Copy() | Compute():
+                return self.convert(
+                    block, self._source(block, step, path, scope), target, path, self._migration
+                )
+            case Build(record, steps):
+                fields = {
+                    name: self.migrate(block, inner, record.fields[name].type, join_path(path, name), scope)
+                    for name, inner in steps.items()
+                }
+                return View(Composite(self.module, record, fields), target)
+            case ForEach():
+                return self._for_each(block, step, target, path, scope)
+            case IfPresent(source, inner):
+                result = self.module.name()
+                block.line(f"{result} = None")
+                with block.nest(f"if {self._source(block, source, path, scope).code(Demand())} is not None:"):
+                    block.line(f"{result} = {self.migrate(block, inner, target, path, scope).code(WHOLE)}")
+                return Local(self.module, target, result)
+
+    def _source(self, block: Block, step: Copy | Compute, path: str, scope: Scope) -> Symbol:
+        if isinstance(step, Compute):
+            assert step.known_type is not None
+            return Local(
+                self.module, step.known_type, block.assign(self.evaluate(block, step.expression, scope))
+            )
+        value = scope[step.path[0]]
+        for name in step.path[1:]:
+            value = self._present(block, value, path).field(name)
+        return value
+
+    def _present(self, block: Block, value: Symbol, path: str) -> Symbol:
+        inner = without_null(value.type)
+        if inner is value.type:
+            return value
+        with block.nest(f"if {value.code(Demand())} is None:"):
+            arguments = self.constant(("null-source", "the value that this field comes from is null", path))
+            block.line(f"raise {self.constant(ValueFault)}(*{arguments})")
+        return View(value, inner)
+
+    def _for_each(self, block: Block, step: ForEach, target: Type, path: str, scope: Scope) -> Symbol:
+        collection = self._present(block, self._source(block, step.collection, path, scope), path)
+        old, new = collection.type, without_null(target)
+        assert isinstance(old, Array | Map) and isinstance(new, Array | Map)
+        is_map = isinstance(old, Map)
+        result, key, item = block.assign("{}" if is_map else "[]"), self.module.name(), self.module.name()
+        code = collection.code(WHOLE)
+        with block.nest(f"for {key}, {item} in {code}.items():" if is_map else f"for {item} in {code}:"):
+            inner = {**scope, "item": Local(self.module, old.items, item)}
+            mapped = self.migrate(block, step.item, new.items, join_path(path, "[]"), inner).code(WHOLE)
+            block.line(f"{result}[{key}] = {mapped}" if is_map else f"{result}.append({mapped})")
+        return Local(self.module, target, result)
+
+    def _fitted(
+        self, block: Block, expression: cel.Expression, target: Type, path: str, scope: Scope
+    ) -> Symbol:
+        code, result = self.evaluate(block, expression, scope), expression.type
+        if result.kind == "optional":
+            code = block.assign(code)
+            code = f"({code}.value if {code}.present else None)"
+        plain = without_null(target)
+        if not (
+            plain in _HOLDS_ANY
+            and result.kind == kind_of(plain)
+            and (plain is not target or not result.nullable)
+        ):
+            code = f"{self.constant(Fitters(nameable=expression.source).fitter(target, path))}({code})"
+        return Local(self.module, target, block.assign(code))
+
+    def encode(self, value: Symbol, prefix: bytes) -> str:
+        """Return an expression for the framed bytes, joining neighbouring splices into one."""
+        if is_bare_bytes(value.type):
+            return f"{self.constant(prefix)} + {value.code(WHOLE)}"
+        merged: list[str | tuple[Mark, Mark]] = [self.constant(prefix)]
+        for part in self._parts(value):
+            last = merged[-1]
+            if isinstance(part, tuple) and isinstance(last, tuple) and last[1] is part[0]:
+                merged[-1] = last[0], part[1]
+            else:
+                merged.append(part)
+        parts = [
+            part if isinstance(part, str) else f"data[{part[0].code()}:{part[1].code()}]" for part in merged
+        ]
+        return " + ".join(parts) if len(parts) <= 2 else f"b''.join(({', '.join(parts)}))"
+
+    def encode_value(self, type_: Type, code: str) -> str:
+        return self._writer.encode(type_, code)
+
+    def _parts(self, value: Symbol) -> Iterator[str | tuple[Mark, Mark]]:
+        if value.encoded:
+            yield value.encoded
+        elif value.wire and same_encoding(value.wire.type, value.type):
+            yield value.wire.start, value.wire.end
+        elif value.has_own_fields and isinstance(value.type, Record):
+            for name in value.type.fields:
+                yield from self._parts(value.field(name))
+        else:
+            yield self.encode_value(value.type, value.code(WHOLE))

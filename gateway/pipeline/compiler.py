@@ -1,0 +1,295 @@
+"""Compiles a contract, for one writer schema and version, into one function."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from gateway.cel import Expression
+from gateway.codegen import Block
+from gateway.contract.document import Policy
+from gateway.contract.model import Contract, Output, Rule, Version
+from gateway.contract.places import MAP_KEY, Place
+from gateway.contract.tags import split_path
+from gateway.pipeline.builder import Builder
+from gateway.pipeline.keys import Keys
+from gateway.pipeline.outcome import Outcome, Route, Stage, Violation, rejection
+from gateway.pipeline.protection import Protection, refuse_exposure, visible_bytes
+from gateway.pipeline.symbols import Composite, Local, Symbol, Wire
+from gateway.schema.avro.reader import READ_ERRORS, explain
+from gateway.schema.convert import Converters
+from gateway.schema.demand import WHOLE
+from gateway.schema.types import STRING, Record, Type, join_path
+from gateway.schema.values import ValueFault
+
+_MAX_DRIFT_FIELDS = 20
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Target:
+    output: Output
+    # The bytes that go before each value: they name the output's schema.
+    prefix: bytes
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _State:
+    """The record in one version."""
+
+    value: Symbol
+    # The variable that says whether the record got this far with no violation.
+    valid: str
+    # The policy of each leaf that was protected before it came.
+    applied: Mapping[str, str]
+
+
+def compile_route(
+    contract: Contract,
+    version: Version,
+    writer: Type,
+    targets: Sequence[Target],
+    keys: Keys | None,
+    *,
+    splice: bool = True,
+) -> Route:
+    """Raises Mismatch if no record of the writer's schema can be read as this version."""
+    return _Compiler(contract, targets, keys, Builder(writer, splice=splice)).compile(version, writer)
+
+
+def compile_reader(writer: Type) -> Callable[[bytes, int], Any]:
+    """Return a function from bytes, and the payload's position, to their value. It raises ValueFault."""
+    builder = Builder(writer, splice=True)
+    reading = builder.body.fork()
+    builder.body.line(f"return {builder.input.code(WHOLE)}")
+    builder.read_input(reading)
+    route = builder.module.build("route")
+
+    def read(data: bytes, start: int) -> Any:
+        try:
+            return route(data, start, None, None, 0)
+        except READ_ERRORS as error:
+            raise explain(error, len(data)) from None
+
+    return read
+
+
+def compile_condition(condition: Expression, version: Version, writer: Type) -> Route:
+    """Return a function that says whether a `when:` holds. It does not for an unreadable record."""
+    builder = Builder(writer, splice=True)
+    body = builder.body
+    with body.nest("try:"):
+        reading = body.fork()
+        message = builder.convert(body, builder.input, version.type, "", Converters(narrowing=False))
+        body.line(f"return ({builder.evaluate(body, condition, {'message': message})}) is True")
+    with body.nest(f"except {builder.constant(READ_ERRORS)}:"):
+        body.line("return False")
+    builder.read_input(reading)
+    return builder.module.build("route")
+
+
+class _Compiler:
+    """Each stage is a flat block behind a flag, so that long chains of versions do not nest."""
+
+    def __init__(
+        self, contract: Contract, targets: Sequence[Target], keys: Keys | None, builder: Builder
+    ) -> None:
+        self._contract = contract
+        self._targets = targets
+        self._topics = tuple(target.output.topic for target in targets)
+        self._keys = keys
+        self._builder = builder
+        self._constant = builder.constant
+        self._body = body = builder.body
+        with body.nest("try:"):
+            self._reading = body.fork()
+        with body.nest(f"except {self._constant(READ_ERRORS)} as error:"):
+            body.line(f"return {self._constant(self._unreadable)}(error, len(data))")
+        if contract.protects:
+            body.line(f"visible = {self._constant(visible_bytes)}(key, headers) if headers else key or b''")
+        # Protected input values are computed here, once for all outputs.
+        self._shared_block = body.fork()
+        self._shared: dict[tuple[Wire, Policy], tuple[Symbol, str]] = {}
+
+    def _unreadable(self, error: Exception, size: int) -> Outcome:
+        fault = explain(error, size)
+        return rejection("decode", fault.rule, fault.message, fault.field, self._topics)
+
+    def compile(self, version: Version, writer: Type) -> Route:
+        body, resolution = self._body, Converters(narrowing=False)
+        drift = self._drift(resolution.undeclared(writer, version.type))
+        body.line(f"found = {self._constant(drift)}")
+        with self._stage(str(not any(each.blocks for each in drift)), "decode", self._topics) as valid:
+            value = self._builder.convert(body, self._builder.input, version.type, "", resolution)
+        states = {version.number: _State(value=value, valid=valid, applied=self._applied(version, writer))}
+        self._check_rules(version, states[version.number], self._topics)
+
+        numbers = list(self._contract.versions)
+        at = numbers.index(version.number)
+        for chain in (numbers[at:], numbers[at::-1]):
+            for position, (old, new) in enumerate(pairwise(chain), 1):
+                topics = tuple(
+                    t.output.topic for t in self._targets if t.output.version.number in chain[position:]
+                )
+                if not topics or not (state := self._migrate(states[old], old, new, topics)):
+                    break
+                states[new] = state
+
+        results = [self._write(target, states.get(target.output.version.number)) for target in self._targets]
+        body.line(f"return found, {', '.join(results)}")
+        self._builder.read_input(self._reading)
+        return self._builder.module.build("route")
+
+    def _drift(self, undeclared: Iterator[str]) -> tuple[Violation, ...]:
+        blocks = self._contract.undeclared == "reject"
+        return tuple(
+            Violation(
+                stage="decode",
+                rule="undeclared-field",
+                field=path,
+                message="the contract does not declare this field" + ("" if blocks else ", so it is dropped"),
+                outputs=self._topics if blocks else (),
+                blocks=blocks,
+            )
+            for path in sorted(undeclared)[:_MAX_DRIFT_FIELDS]
+        )
+
+    def _applied(self, version: Version, writer: Type) -> dict[str, str]:
+        """Any producer can mark its schema, so a mark counts only where git agrees with it."""
+        applied = {}
+        for leaf in Place(version.type).leaves():
+            if leaf.tags and (leaf.protected_by or self._contract.chained):
+                written = Place(writer).follow(split_path(leaf.path.removesuffix(MAP_KEY)))
+                marks = {place.protected_by for place in written}
+                if len(marks) == 1 and (mark := marks.pop()) and leaf.protected_by in (mark, None):
+                    applied[leaf.path] = "hash" if mark == "mask" and leaf.path.endswith(MAP_KEY) else mark
+        return applied
+
+    @contextmanager
+    def _stage(self, condition: str, stage: Stage, topics: tuple[str, ...]) -> Iterator[str]:
+        """Run the `with` body's statements if `condition` holds. Yields the flag that says they passed."""
+
+        def violation(fault: ValueFault) -> tuple[Violation]:
+            return (
+                Violation(
+                    stage=stage, rule=fault.rule, field=fault.field, message=fault.message, outputs=topics
+                ),
+            )
+
+        body, passed = self._body, self._builder.module.name("valid")
+        body.line(f"{passed} = False")
+        with body.nest(f"if {condition}:"):
+            with body.nest("try:"):
+                yield passed
+                body.line(f"{passed} = True")
+            with body.nest(f"except {self._constant(ValueFault)} as fault:"):
+                body.line(f"found += {self._constant(violation)}(fault)")
+
+    def _migrate(self, state: _State, old: int, new: int, topics: tuple[str, ...]) -> _State | None:
+        versions, body = self._contract.versions, self._body
+        stage: Stage = "upgrade" if new > old else "downgrade"
+        migration = versions[new].upgrade if new > old else versions[old].downgrade
+        if migration is None:
+            message = f"version {old} has no downgrade to version {new}"
+            violation = Violation(stage=stage, rule="no-downgrade", field="", message=message, outputs=topics)
+            body.line(f"if {state.valid}: found += {self._constant((violation,))}")
+            return None
+        with self._stage(state.valid, stage, topics) as valid:
+            value = self._builder.migrate(
+                body, migration.step, versions[new].type, "", {"message": state.value}
+            )
+        applied = {
+            to: state.applied[source] for to, source in migration.copies.items() if source in state.applied
+        }
+        migrated = _State(value=value, valid=valid, applied=applied)
+        self._check_rules(versions[new], migrated, topics)
+        return migrated
+
+    def _check_rules(self, version: Version, state: _State, topics: tuple[str, ...]) -> None:
+        body = self._body
+        with body.nest(f"if {state.valid}:"):
+            for rule in version.rules:
+                report = self._constant(_rule_reporter(rule, topics))
+                invalidate = f"; {state.valid} = False" if rule.blocks else ""
+                with body.nest("try:"):
+                    holds = self._builder.evaluate(body, rule.expression, {"message": state.value})
+                    body.line(f"if ({holds}) is not True: found += {report}(None){invalidate}")
+                with body.nest(f"except {self._constant(ValueFault)} as fault:"):
+                    body.line(f"found += {report}(fault){invalidate}")
+
+    def _write(self, target: Target, state: _State | None) -> str:
+        if state is None:
+            return "None"
+        output, result = target.output, self._builder.module.name("encoded")
+        self._body.line(f"{result} = None")
+        with self._stage(state.valid, "protect", (output.topic,)):
+            protection = Protection(output, self._keys, state.applied)
+            value = self._protect(state.value, Place(output.version.type), protection, output)
+            self._body.line(f"{result} = {self._builder.encode(value, target.prefix)}")
+        return result
+
+    def _protect(self, value: Symbol, place: Place, protection: Protection, output: Output) -> Symbol:
+        if not protection.changes(place):
+            return value
+        body, module, type_ = self._body, self._builder.module, place.type
+        policy = protection.policy(place)
+        if isinstance(type_, Record) and value.has_own_fields and policy != "redact":
+            below = zip(type_.fields, place.inner(), strict=True)
+            fields = {
+                name: self._protect(value.field(name), inner, protection, output) for name, inner in below
+            }
+            return Composite(module, type_, fields)
+        clear = value.code(WHOLE)
+        tags = self._constant(output.version.envelope_tags)
+        refuse = f"{self._constant(refuse_exposure)}(%s, key, headers, {tags})"
+        if type_ == STRING:
+            protected, suspect = self._protect_text(value, policy, protection)
+            body.line(f"if {suspect}: " + refuse % f"[({clear}, {self._constant(place.path)})]")
+            return protected
+        hidden = body.assign("[]")
+        result = body.assign(f"{self._constant(protection.protector(place))}({clear}, {hidden})")
+        body.line(f"if visible and {hidden}: " + refuse % hidden)
+        return Local(module, type_, result)
+
+    def _protect_text(self, value: Symbol, policy: Policy, protection: Protection) -> tuple[Symbol, str]:
+        """Return the protected text, and a flag for whether the key or headers may hold the clear one."""
+        wire = value.wire if value.wire and value.wire.type == STRING else None
+        if wire and (shared := self._shared.get((wire, policy))):
+            return shared
+        block: Block = self._shared_block if wire else self._body
+        clear = value.code(WHOLE)
+        text = block.assign(f"{self._constant(protection.transform(policy, STRING))}({clear})")
+        encoded = block.assign(self._builder.encode_value(STRING, text))
+        result = Local(block.module, STRING, text, encoded), block.assign(f"{clear}.encode() in visible")
+        if wire:
+            self._shared[wire, policy] = result
+        return result
+
+
+def _rule_reporter(rule: Rule, topics: tuple[str, ...]) -> Callable[[ValueFault | None], tuple[Violation]]:
+    paths = set()
+    for read in rule.expression.reads:
+        path = ""
+        for step in read.path[1:] if read.path[0] == "message" else ("$" + read.path[0],):
+            path = join_path(path, step)
+        paths.add(path)
+    deepest = (
+        path for path in paths if not any(other.startswith((path + ".", path + "[")) for other in paths)
+    )
+    field = ", ".join(sorted(filter(None, deepest)))
+
+    def violation(message: str) -> tuple[Violation]:
+        outputs = topics if rule.blocks else ()
+        return (
+            Violation(
+                stage="rules",
+                rule=rule.name,
+                field=field,
+                message=message,
+                outputs=outputs,
+                blocks=rule.blocks,
+            ),
+        )
+
+    failed = violation(rule.doc or f"expected {' '.join(rule.expression.source.split())}")
+    return lambda fault: violation(f"could not be evaluated: {fault.message}") if fault else failed

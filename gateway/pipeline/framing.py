@@ -1,0 +1,61 @@
+"""How a record names its schema, and the headers that the gateway reads and writes."""
+
+from uuid import UUID
+
+from gateway.pipeline.outcome import Headers
+from gateway.schema.values import ValueFault
+
+SOURCE_HEADER = "gateway.source"
+ORIGIN_HEADER = "gateway.origin"
+VERSION_HEADER = "gateway.version"
+SCHEMA_ID_HEADER = "__value_schema_id"
+PREFIX_BYTES = 5
+_GUID_PREFIX_BYTES = 17
+
+
+def prefix(schema_id: int) -> bytes:
+    return b"\0" + schema_id.to_bytes(4, "big", signed=True)
+
+
+def read_frame(value: bytes, headers: Headers | None) -> tuple[int | UUID, int]:
+    """Return the writer schema's ID or GUID, and where the payload starts. A header wins over a prefix."""
+    header = last_header(headers, SCHEMA_ID_HEADER)
+    if header is not None:
+        return _identifier(header)[0], 0
+    return _identifier(value)
+
+
+def _identifier(frame: bytes) -> tuple[int | UUID, int]:
+    if frame[:1] not in (b"", b"\0", b"\1"):
+        raise ValueFault("bad-magic-byte", "the first byte is not that of Confluent's wire format")
+    length = _GUID_PREFIX_BYTES if frame[:1] == b"\1" else PREFIX_BYTES
+    if len(frame) < length:
+        raise ValueFault("truncated", "the data is too short to hold a schema ID")
+    stated = frame[1:length]
+    return UUID(bytes=stated) if frame[0] else int.from_bytes(stated, "big", signed=True), length
+
+
+def last_header(headers: Headers | None, name: str) -> bytes | None:
+    return next((value for key, value in reversed(headers or ()) if key == name), None)
+
+
+def forwarded_headers(headers: Headers) -> list[tuple[str, bytes | None]]:
+    """Leave out those about the incoming bytes: a stale schema ID would override the new prefix."""
+    return [each for each in headers if each[0] != SCHEMA_ID_HEADER and not each[0].startswith("gateway.")]
+
+
+def original_headers(headers: Headers | None) -> list[tuple[str, bytes | None]]:
+    """Leave out only another gateway's notes, so that they do not pile up."""
+    return [each for each in headers or () if each[0] == VERSION_HEADER or not each[0].startswith("gateway.")]
+
+
+def lineage(topic: str, partition: int, offset: int) -> bytes:
+    return f"{topic}/{partition}/{offset}".encode()
+
+
+def parse_lineage(header: bytes | None) -> tuple[str, int, int] | None:
+    try:
+        topic, partition, offset = (header or b"").decode().split("/")
+        return topic, int(partition), int(offset)
+    except ValueError:
+        return None

@@ -1,0 +1,47 @@
+"""The schema that an output's consumers get: its version's, with the protected fields marked."""
+
+import json
+from typing import Any
+
+from gateway.contract.model import Output
+from gateway.contract.places import Place
+from gateway.schema.avro.parse import full_name, load_json
+from gateway.schema.types import PROTECTED_MARK, Record
+
+
+def policies_by_path(output: Output) -> dict[str, str]:
+    """Return the policy of each leaf, of the key, and of each tagged header."""
+    tags = output.version.envelope_tags
+    tagged = {leaf.path: leaf.tags for leaf in Place(output.version.type).leaves()}
+    tagged |= {"$key": tags.key} | {f"$headers.{name}": each for name, each in tags.headers.items()}
+    return {path: output.policy(each) for path, each in tagged.items()}
+
+
+def output_schema(output: Output) -> str:
+    policies: dict[tuple[str, str], set[str]] = {}
+    for place in Place(output.version.type).walk():
+        if isinstance(place.type, Record):
+            for below in place.inner():
+                policies.setdefault(below.owner, set()).add(output.policy(below.tags | below.item_tags))
+    # A mark stands on a named type's field, so it is only true if all uses of the type agree.
+    marks = {
+        owner: next(iter(each)) for owner, each in policies.items() if len(each) == 1 and each != {"keep"}
+    }
+    document = load_json(output.version.schema.text)
+    _mark(document, "", marks)
+    return json.dumps(document, separators=(",", ":"))
+
+
+def _mark(node: Any, namespace: str, marks: dict[tuple[str, str], str]) -> None:
+    if isinstance(node, list):
+        for branch in node:
+            _mark(branch, namespace, marks)
+    elif isinstance(node, dict) and node["type"] in ("record", "error"):
+        name = full_name(node, namespace)
+        for member in node["fields"]:
+            if (name, member["name"]) in marks:
+                member[PROTECTED_MARK] = marks[name, member["name"]]
+            _mark(member["type"], name.rpartition(".")[0], marks)
+    elif isinstance(node, dict):
+        inner = {"array": "items", "map": "values"}.get(str(node["type"]), "type")
+        _mark(node[inner], namespace, marks)

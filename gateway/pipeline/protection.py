@@ -1,0 +1,193 @@
+"""Applies an output's policies to tagged values."""
+
+import json
+from collections.abc import Callable, Mapping
+from decimal import Decimal
+from typing import Any, TypeAlias
+from uuid import UUID
+
+from gateway.contract.document import Policy
+from gateway.contract.model import EnvelopeTags, Output
+from gateway.contract.places import MAP_KEY, Place
+from gateway.contract.tags import REDACTED, blank
+from gateway.pipeline.framing import PREFIX_BYTES, forwarded_headers
+from gateway.pipeline.keys import Keys
+from gateway.pipeline.outcome import Headers
+from gateway.schema.avro.binary import encode_bytes, encode_long
+from gateway.schema.logical import Convert
+from gateway.schema.types import BYTES, LONG, NULL, Array, Map, Record, Type, Union, logical_name
+from gateway.schema.values import Branch, ValueFault
+
+# Takes a value, and a list to which it adds each clear value that it hides, with its path.
+Protect: TypeAlias = Callable[[Any, list[tuple[Any, str]]], Any]
+ProtectEnvelope: TypeAlias = Callable[[bytes | None, Headers], tuple[bytes | None, Headers]]
+
+# Short values, such as a country code, equal some header by chance too often.
+_MIN_EXPOSED_HEADER_BYTES = 6
+
+
+def mask(text: str) -> str:
+    return text[0] + "***" if len(text) > 3 else "***"
+
+
+class Protection:
+    """One output's policies. `applied` gives the leaves that arrive protected, with their policy."""
+
+    def __init__(self, output: Output, keys: Keys | None, applied: Mapping[str, str] | None = None) -> None:
+        self._output = output
+        self._keys = keys
+        self._applied = applied or {}
+        self._open: dict[tuple[Type, frozenset[str]], Protect] = {}
+
+    def policy(self, place: Place) -> Policy:
+        policy = self._output.policy(place.tags)
+        if policy == "mask" and place.path.endswith(MAP_KEY):
+            # Masked keys would collide, and entries would be lost.
+            policy = "hash"
+        return "keep" if place.type == NULL or self._applied.get(place.path) == policy else policy
+
+    def changes(self, place: Place) -> bool:
+        return any(self.policy(leaf) != "keep" for leaf in place.leaves())
+
+    def transform(self, policy: Policy, type_: Type) -> Convert:
+        """Return the function that hides one value."""
+        if policy == "mask":
+            return mask
+        if policy == "redact":
+            replacement = blank(type_)
+            return lambda _value: replacement
+        if self._keys is None:
+            raise AssertionError("a contract that protects values was compiled without a secret")
+        hmac = self._keys.hmac
+        if type_ == BYTES:
+            return hmac
+        if type_ == LONG:
+            return lambda number: int.from_bytes(hmac(b"%d" % number)[:8], "big") >> 1
+        if logical_name(type_) == "uuid":
+            return lambda text: str(UUID(bytes=hmac(str(UUID(text)).encode())[:16], version=4))
+        return lambda text: hmac(text.encode()).hex()
+
+    def protector(self, place: Place) -> Protect:
+        type_, policy = place.type, self.policy(place)
+        if not self.changes(place):
+            return lambda value, _hidden: value
+        if policy == "redact" or not isinstance(type_, Record | Array | Map | Union):
+            transform, path = self.transform(policy, type_), place.path.removesuffix(MAP_KEY)
+
+            def protect_leaf(value: Any, hidden: list[tuple[Any, str]]) -> Any:
+                hidden.append((value, path))
+                return transform(value)
+
+            return protect_leaf
+        if isinstance(type_, Record):
+            return self._open.get((type_, place.tags)) or self._record(place, type_)
+        inner = [self.protector(below) for below in place.inner()]
+        if isinstance(type_, Array):
+            return lambda value, hidden: [inner[0](item, hidden) for item in value]
+        if isinstance(type_, Map):
+            return lambda value, hidden: {inner[0](k, hidden): inner[1](v, hidden) for k, v in value.items()}
+        if type_.optional_of is None:
+            return lambda value, hidden: Branch(value.index, inner[value.index](value.value, hidden))
+        present = inner[type_.branches.index(type_.optional_of)]
+        return lambda value, hidden: None if value is None else present(value, hidden)
+
+    def _record(self, place: Place, record: Record) -> Protect:
+        members: list[tuple[str, Protect]] = []
+
+        def protect_record(value: Any, hidden: list[tuple[Any, str]]) -> Any:
+            return value | {name: protect(value[name], hidden) for name, protect in members}
+
+        self._open[record, place.tags] = protect_record
+        below = zip(record.fields, place.inner(), strict=True)
+        members += [(name, self.protector(inner)) for name, inner in below if self.changes(inner)]
+        del self._open[record, place.tags]
+        return protect_record
+
+    def envelope(self) -> ProtectEnvelope | None:
+        """Return the function that protects tagged keys and headers, if there are any."""
+        tags = self._output.version.envelope_tags
+        policies = {name: self._output.policy(each) for name, each in tags.headers.items()}
+        by_header = {name: self._for_bytes(policy) for name, policy in policies.items() if policy != "keep"}
+        key_policy = self._output.policy(tags.key)
+        if key_policy == "keep" and not by_header:
+            return None
+        for_key = self._for_bytes(key_policy)
+
+        def protect_envelope(key: bytes | None, headers: Headers) -> tuple[bytes | None, Headers]:
+            protected = [
+                (name, by_header[name](value) if value is not None and name in by_header else value)
+                for name, value in headers
+            ]
+            return None if key is None else for_key(key), protected
+
+        return protect_envelope
+
+    def _for_bytes(self, policy: Policy) -> Callable[[bytes], bytes]:
+        """Keys and headers are protected as text is, so that a hashed key still joins a hashed field."""
+        if policy == "keep":
+            return bytes
+        if policy == "mask":
+            return lambda content: mask(content.decode(errors="replace")).encode()
+        if policy == "redact":
+            return lambda _content: REDACTED.encode()
+        hmac = self.transform(policy, BYTES)
+        return lambda content: hmac(content).hex().encode()
+
+
+def visible_bytes(key: bytes | None, headers: Headers) -> bytes:
+    """Everything that `refuse_exposure` looks at, for a quick first test."""
+    return b"".join([key or b"", *[value for _, value in headers if value]])
+
+
+def refuse_exposure(
+    hidden: list[tuple[Any, str]], key: bytes | None, headers: Headers | None, tags: EnvelopeTags
+) -> None:
+    """Raise ValueFault if an untagged key or header holds a value that is hidden in the payload."""
+    in_headers = {
+        content
+        for name, content in forwarded_headers(headers or ())
+        if content and len(content) >= _MIN_EXPOSED_HEADER_BYTES and name not in tags.headers
+    }
+    key = None if tags.key else key
+    for value, path in hidden if key or in_headers else ():
+        for text, avro in _spellings(value):
+            if key and _key_holds(key, text, avro):
+                raise ValueFault("exposed-in-key", "the key holds this protected value: tag $key", path)
+            if text in in_headers:
+                message = "a header holds this protected value: tag $headers.NAME"
+                raise ValueFault("exposed-in-header", message, path)
+
+
+def _spellings(value: Any) -> list[tuple[bytes, bytes]]:
+    """Return the text and the Avro encoding of each leaf that could serve as a key."""
+    kind = type(value)
+    if kind is str or kind is bytes:
+        content = value.encode() if kind is str else value
+        return [(content, encode_bytes(content))] if content else []
+    if kind is int:
+        return [(b"%d" % value, encode_long(value))]
+    if kind is Decimal or kind is float:
+        return [(str(value).encode(), b"")]
+    inner = (
+        [value.value] if kind is Branch else value.values() if kind is dict else value if kind is list else ()
+    )
+    return [spelling for each in inner for spelling in _spellings(each)]
+
+
+def _key_holds(key: bytes, text: bytes, avro: bytes) -> bool:
+    """Whether the key is the value, in any of the usual key serializers' spellings."""
+    if key == text:
+        return True
+    is_number = not avro.endswith(text)
+    if is_number and len(key) in (4, 8) and b"%d" % int.from_bytes(key, "big", signed=True) == text:
+        return True
+    if key[0] == 0 and avro:
+        # A short encoding turns up inside another field by chance.
+        body = key[PREFIX_BYTES:]
+        return body == avro or (len(avro) >= _MIN_EXPOSED_HEADER_BYTES and avro in body)
+    if key[0] in b'"{[' and text in key:
+        try:
+            return any(text == each for each, _ in _spellings(json.loads(key)))
+        except (ValueError, RecursionError):
+            return False
+    return False

@@ -1,0 +1,172 @@
+"""Values as the compiler sees them: each knows how generated code can get at it.
+
+Asking for a value's code is what makes the reader build it, so the reader is generated last, and
+builds only what was asked for. A value that is only copied is never built: its bytes are spliced.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+
+from gateway.codegen import Block, Module
+from gateway.schema.avro.reader import ReaderEmitter
+from gateway.schema.demand import WHOLE, Demand
+from gateway.schema.types import Record, Type, is_recursive, join_path
+
+
+class Symbol(ABC):
+    # The part of the input that this is the unchanged value of.
+    wire: Wire | None = None
+    # A name for its Avro bytes, where they are already computed.
+    encoded: str | None = None
+
+    def __init__(self, module: Module, type_: Type) -> None:
+        self.module = module
+        self.type = type_
+
+    @abstractmethod
+    def code(self, demand: Demand) -> str:
+        """Return a Python expression, free of side effects, for at least the demanded parts."""
+
+    def field(self, name: str) -> Symbol:
+        return _Member(self, name)
+
+    @property
+    def has_own_fields(self) -> bool:
+        """Whether this is a record whose fields are cheaper to get at one by one."""
+        return False
+
+
+def _field_type(record: Type, name: str) -> Type:
+    assert isinstance(record, Record)
+    return record.fields[name].type
+
+
+class Local(Symbol):
+    def __init__(self, module: Module, type_: Type, name: str, encoded: str | None = None) -> None:
+        super().__init__(module, type_)
+        self._name = name
+        self.encoded = encoded
+
+    def code(self, demand: Demand) -> str:
+        return self._name
+
+
+class _Member(Symbol):
+    def __init__(self, parent: Symbol, name: str) -> None:
+        super().__init__(parent.module, _field_type(parent.type, name))
+        self._parent = parent
+        self._name = name
+
+    def code(self, demand: Demand) -> str:
+        return f"{self._parent.code(Demand(parts={self._name: demand}))}[{self.module.constant(self._name)}]"
+
+
+class View(Symbol):
+    """Another symbol's value, under a type that it also has."""
+
+    def __init__(self, inner: Symbol, type_: Type) -> None:
+        super().__init__(inner.module, type_)
+        self._inner = inner
+        self.wire = inner.wire
+
+    def code(self, demand: Demand) -> str:
+        return self._inner.code(demand)
+
+    def field(self, name: str) -> Symbol:
+        if not self.has_own_fields:
+            return super().field(name)
+        return View(self._inner.field(name), _field_type(self.type, name))
+
+    @property
+    def has_own_fields(self) -> bool:
+        return self._inner.has_own_fields and isinstance(self.type, Record)
+
+
+class Composite(Symbol):
+    """A record that exists only as its fields."""
+
+    def __init__(self, module: Module, record: Record, fields: Mapping[str, Symbol]) -> None:
+        super().__init__(module, record)
+        self._fields = fields
+
+    def code(self, demand: Demand) -> str:
+        return _record_code(self, demand)
+
+    def field(self, name: str) -> Symbol:
+        return self._fields[name]
+
+    @property
+    def has_own_fields(self) -> bool:
+        return True
+
+
+def _record_code(record: Symbol, demand: Demand) -> str:
+    assert isinstance(record.type, Record)
+    entries = [
+        f"{record.module.constant(name)}: {record.field(name).code(part)}"
+        for name in record.type.fields
+        if (part := demand.part(name))
+    ]
+    return "{" + ", ".join(entries) + "}"
+
+
+class Mark:
+    """A boundary between two values of the input. Its position is kept only if a splice needs it."""
+
+    def __init__(self, module: Module, name: str | None = None) -> None:
+        self._module = module
+        self.name = name
+
+    def code(self) -> str:
+        if self.name is None:
+            self.name = self._module.name("at")
+        return self.name
+
+
+class Wire(Symbol):
+    """A part of the input. With `lazy` off, all of it is built, as the general form does."""
+
+    def __init__(self, module: Module, type_: Type, path: str, start: Mark, end: Mark, *, lazy: bool) -> None:
+        super().__init__(module, type_)
+        self.wire = self if lazy else None
+        self.start, self.end = start, end
+        self._path = path
+        self._lazy = lazy
+        self._name = module.name()
+        self._demand = None if lazy else WHOLE
+        self._fields: dict[str, Wire] = {}
+        self._splits = isinstance(type_, Record) and (not path or not is_recursive(type_))
+
+    @property
+    def has_own_fields(self) -> bool:
+        return self._splits
+
+    def code(self, demand: Demand) -> str:
+        if self._splits:
+            return _record_code(self, demand)
+        if self._lazy:
+            self._demand = self._demand or Demand()
+            self._demand.include(demand)
+        return self._name
+
+    def field(self, name: str) -> Symbol:
+        if not (self._splits and isinstance(self.type, Record)):
+            return super().field(name)
+        if not self._fields:
+            marks = [self.start, *(Mark(self.module) for _ in range(len(self.type.fields) - 1)), self.end]
+            for member, start, end in zip(self.type.fields.values(), marks, marks[1:], strict=False):
+                path = join_path(self._path, member.name)
+                self._fields[member.name] = Wire(self.module, member.type, path, start, end, lazy=self._lazy)
+        return self._fields[name]
+
+    def read(self, block: Block, reader: ReaderEmitter) -> None:
+        if not self._fields:
+            value = reader.read(block, self.type, self._demand, self._path)
+            if self._demand:
+                block.line(f"{self._name} = {value}")
+        for part in self._fields.values():
+            if part.start.name and part.start is not self.start:
+                block.line(f"{part.start.name} = p")
+            part.read(block, reader)

@@ -1,0 +1,306 @@
+"""Fits a value whose type is only known at run time to a type, or refuses. It never rounds."""
+
+import math
+from base64 import b64decode
+from collections.abc import Callable, Container
+from decimal import Decimal
+from typing import Any
+
+from gateway.schema.avro.binary import FLOAT
+from gateway.schema.logical import Convert, from_wire, to_wire
+from gateway.schema.plain import parse_decimal, parse_time
+from gateway.schema.types import (
+    DECIMALS,
+    DURATION_UNITS,
+    NO_DEFAULT,
+    TIMESTAMP_UNITS,
+    Array,
+    Enum,
+    Fixed,
+    Map,
+    Named,
+    Record,
+    Scalar,
+    Type,
+    Union,
+    describe,
+    join_path,
+    logical_name,
+    short_name,
+)
+from gateway.schema.values import Branch, Duration, Timestamp, ValueFault
+
+_KIND_OF_CLASS: dict[type, str] = {
+    type(None): "null",
+    bool: "bool",
+    int: "int",
+    float: "double",
+    str: "string",
+    bytes: "bytes",
+    Decimal: "decimal",
+    Timestamp: "timestamp",
+    Duration: "duration",
+    list: "list",
+    dict: "map",
+}
+_KIND_OF_SCALAR = {"boolean": "bool", "long": "int", "float": "double"}
+# What else, beside its own kind, each kind of leaf takes. An int is a count of a time's unit.
+_ALSO_TAKES = {
+    "int": ("decimal",),
+    "double": ("int",),
+    "decimal": ("int",),
+    "timestamp": ("int",),
+    "duration": ("int",),
+    "string": ("bytes",),
+    "bytes": ("string",),
+}
+
+
+def kind_of(type_: Type) -> str:
+    """Return the kind of value that a type holds, by CEL's name for it."""
+    logical = logical_name(type_)
+    if logical in DECIMALS:
+        return "decimal"
+    if logical in TIMESTAMP_UNITS or logical in DURATION_UNITS:
+        return "timestamp" if logical in TIMESTAMP_UNITS else "duration"
+    if logical == "uuid" or isinstance(type_, Enum):
+        return "string"
+    if isinstance(type_, Scalar):
+        return _KIND_OF_SCALAR.get(type_.kind, type_.kind)
+    return {Fixed: "bytes", Array: "list", Union: "dyn"}.get(type(type_), "map")
+
+
+def takes(target: Type, kind: str) -> bool:
+    """Whether some values of this kind fit a type that is not a union."""
+    return kind == kind_of(target) or kind in _ALSO_TAKES.get(kind_of(target), ())
+
+
+def _kind_of_value(value: object) -> str:
+    return _KIND_OF_CLASS.get(type(value)) or ("int" if isinstance(value, int) else "other")
+
+
+def at_field(path: str, convert: Convert) -> Convert:
+    """Name the field in the faults of `convert`."""
+
+    def located(value: Any) -> Any:
+        try:
+            return convert(value)
+        except ValueFault as fault:
+            raise ValueFault(fault.rule, fault.message, fault.field or path) from None
+
+    return located
+
+
+class Fitters:
+    """Makes a function for each target type.
+
+    With `from_json`, values may also be spelled as JSON must spell them. A stray field is named only
+    if it is in `nameable`, since it may be a map's key, which is data.
+    """
+
+    def __init__(self, *, from_json: bool = False, nameable: Container[str] | None = ()) -> None:
+        self._from_json = from_json
+        self._nameable = nameable
+        self._open: dict[Record, Convert] = {}
+
+    def fitter(self, target: Type, path: str) -> Convert:
+        if isinstance(target, Union):
+            return self._union(target, path)
+        if isinstance(target, Record):
+            return self._open.get(target) or self._record(target, path)
+        if not isinstance(target, Array | Map):
+            return at_field(path, self._leaf(target))
+        item = self.fitter(target.items, join_path(path, "[]"))
+        key = self.fitter(Scalar("string"), path)
+
+        def fit_collection(value: Any) -> Any:
+            if type(value) is list and isinstance(target, Array):
+                return [item(each) for each in value]
+            if type(value) is dict and isinstance(target, Map):
+                return {key(name): item(each) for name, each in value.items()}
+            raise _wrong_type(value, target, path)
+
+        return fit_collection
+
+    def _record(self, target: Record, path: str) -> Convert:
+        members: dict[str, tuple[Convert, Any]] = {}
+
+        def fit_record(value: Any) -> Any:
+            if type(value) is not dict:
+                raise _wrong_type(value, target, path)
+            for name in value:
+                if name not in members:
+                    named = type(name) is str and (self._nameable is None or name in self._nameable)
+                    field = join_path(path, name) if named else path
+                    raise ValueFault("undeclared-field", "the schema has no such field", field)
+            fitted = {}
+            for name, (fit, default) in members.items():
+                fitted[name] = fit(value[name]) if name in value else default
+                if fitted[name] is NO_DEFAULT:
+                    raise ValueFault("missing-field", "the field is required", join_path(path, name))
+            return fitted
+
+        self._open[target] = fit_record
+        for name, member in target.fields.items():
+            members[name] = self.fitter(member.type, join_path(path, name)), member.default
+        del self._open[target]
+        return fit_record
+
+    def _union(self, target: Union, path: str) -> Convert:
+        fitters = [self.fitter(branch, path) for branch in target.branches]
+        kinds = [kind_of(branch) for branch in target.branches]
+        labels = {label: i for i, branch in enumerate(target.branches) for label in _labels(branch)}
+
+        def fit_branch(value: Any) -> tuple[int, Any]:
+            kind = _kind_of_value(value)
+            if self._from_json and kind == "decimal" and "decimal" not in kinds:
+                kind = "double"
+            fitted, faults = [], []
+            for own_kind in (True, False):
+                for index, fit in enumerate(fitters):
+                    if (kinds[index] == kind) is own_kind and (kind == "null" or kinds[index] != "null"):
+                        try:
+                            fitted.append((index, fit(value)))
+                        except ValueFault as fault:
+                            faults.append(fault)
+                if len(fitted) > 1 and kind == "map":
+                    raise ValueFault("ambiguous-union", "the value fits several branches of the union", path)
+                if fitted:
+                    return fitted[0]
+            if self._from_json and kind == "map" and len(value) == 1 and next(iter(value)) in labels:
+                ((label, inner),) = value.items()
+                return labels[label], fitters[labels[label]](inner)
+            raise faults[0] if faults else _wrong_type(value, target, path)
+
+        if target.optional_of is None:
+            return lambda value: Branch(*fit_branch(value))
+        return lambda value: None if value is None else fit_branch(value)[1]
+
+    def _leaf(self, target: Scalar | Fixed | Enum) -> Convert:
+        kind = kind_of(target)
+        casts = _casts(target) | (_json_casts(target) if self._from_json else {})
+        check = _check(target)
+
+        def fit_leaf(value: Any) -> Any:
+            found = _kind_of_value(value)
+            if found in casts:
+                value = casts[found](value)
+            elif found != kind:
+                raise _wrong_type(value, target)
+            return check(value) if check else value
+
+        return fit_leaf
+
+
+def _wrong_type(value: object, target: Type, path: str = "") -> ValueFault:
+    return ValueFault("wrong-type", f"expected {describe(target)}, found {_kind_of_value(value)}", path)
+
+
+def _labels(branch: Type) -> tuple[str, ...]:
+    """The keys by which Avro's JSON encoding names a branch, as in {"string": "x"}."""
+    if isinstance(branch, Named):
+        return branch.name, short_name(branch)
+    return (branch.kind if isinstance(branch, Scalar) else type(branch).__name__.lower(),)
+
+
+def _casts(target: Scalar | Fixed | Enum) -> dict[str, Convert]:
+    kind = kind_of(target)
+    if kind == "int":
+        return {"int": int, "double": _whole, "decimal": _whole}
+    if kind in ("timestamp", "duration") and not isinstance(target, Enum) and (meaning := from_wire(target)):
+        return {"int": meaning}
+    casts: dict[str, dict[str, Convert]] = {
+        "double": {"int": _exact_double},
+        "decimal": {"int": Decimal},
+        "string": {"bytes": _text},
+        "bytes": {"string": str.encode},
+    }
+    return casts.get(kind, {})
+
+
+def _json_casts(target: Scalar | Fixed | Enum) -> dict[str, Convert]:
+    kind = kind_of(target)
+    if kind == "double":
+        nearest = _nearest_float if target == Scalar("float") else _nearest_double
+        return {"decimal": nearest, "double": nearest, "string": _non_finite}
+    if kind in ("timestamp", "duration"):
+        return {"string": lambda text: parse_time(text, logical_name(target))}
+    casts: dict[str, dict[str, Convert]] = {
+        "decimal": {"string": parse_decimal},
+        "bytes": {"string": _base64},
+    }
+    return casts.get(kind, {})
+
+
+def _check(target: Scalar | Fixed | Enum) -> Convert | None:
+    if isinstance(target, Enum):
+        symbols = frozenset(target.symbols)
+        return _require(symbols.__contains__, "unknown-symbol", f"not a symbol of {describe(target)}")
+    if store := to_wire(target):
+        return lambda value: (store(value), value)[1]
+    if isinstance(target, Fixed):
+        return _require(
+            lambda value: len(value) == target.size, "wrong-size", f"not {target.size} bytes long"
+        )
+    if target.kind in ("int", "long"):
+        bound = 2**31 if target.kind == "int" else 2**63
+        return _require(lambda value: -bound <= value < bound, "out-of-range", f"too large for {target.kind}")
+    if target.kind == "float":
+        return _require(lambda x: x != x or _nearest_float(x) == x, "inexact", "a float would round it")
+    return None
+
+
+def _require(holds: Callable[[Any], bool], rule: str, message: str) -> Convert:
+    def check(value: Any) -> Any:
+        if not holds(value):
+            raise ValueFault(rule, message)
+        return value
+
+    return check
+
+
+def _whole(number: float | Decimal) -> int:
+    if not (math.isfinite(number) and -(2**64) < number < 2**64):
+        raise ValueFault("out-of-range", "too large for an integer")
+    if int(number) != number:
+        raise ValueFault("inexact", "an integer cannot hold a fraction")
+    return int(number)
+
+
+def _exact_double(number: int) -> float:
+    if number.bit_length() > 1000 or float(number) != number:
+        raise ValueFault("inexact", "a double would round it")
+    return float(number)
+
+
+def _nearest_double(number: float | Decimal) -> float:
+    if isinstance(number, Decimal) and math.isinf(number):
+        raise ValueFault("out-of-range", "too large for a double")
+    return float(number)
+
+
+def _nearest_float(number: float | Decimal) -> float:
+    try:
+        return float(FLOAT.unpack(FLOAT.pack(_nearest_double(number)))[0])
+    except OverflowError:
+        raise ValueFault("out-of-range", "too large for a float") from None
+
+
+def _non_finite(text: str) -> float:
+    if text not in ("NaN", "Infinity", "-Infinity"):
+        raise ValueFault("wrong-type", "expected a number, found string")
+    return float(text)
+
+
+def _text(content: bytes) -> str:
+    try:
+        return content.decode()
+    except UnicodeDecodeError:
+        raise ValueFault("bad-utf8", "the bytes are not valid UTF-8") from None
+
+
+def _base64(text: str) -> bytes:
+    try:
+        return b64decode(text, validate=True)
+    except ValueError:
+        raise ValueFault("wrong-type", "bytes are written as base64") from None

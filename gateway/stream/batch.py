@@ -1,0 +1,175 @@
+"""Turns source records into what a transaction writes."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from operator import itemgetter
+from typing import Any, TypeAlias
+
+import cramjam
+
+from gateway.cluster import Topic
+from gateway.pipeline.dead_letter import DeadLetterWriter, Envelope
+from gateway.pipeline.framing import SOURCE_HEADER, forwarded_headers, last_header, lineage
+from gateway.pipeline.keys import Keys
+from gateway.pipeline.outcome import Headers, Outcome, Violation, rejection
+from gateway.pipeline.pipeline import Pipeline
+from gateway.pipeline.protection import Protection
+
+# A record's key, timestamp, outgoing headers and outcome, and the record itself.
+Row: TypeAlias = tuple[bytes | None, int, Headers, Outcome, Any]
+# What to write: key, timestamp, headers and value.
+Write: TypeAlias = tuple[bytes | None, int, Headers, bytes | None]
+
+# An outcome's value for a tombstone, which None cannot be: that is a miss.
+_TOMBSTONE = b""
+
+
+@dataclass(slots=True)
+class Batch:
+    """The writes for one source partition."""
+
+    partition: int
+    writes: dict[str, list[Write]] = field(default_factory=dict)
+    letters: list[Envelope] = field(default_factory=list)
+    violations: Counter[Violation] = field(default_factory=Counter)
+    size: int = 0
+
+
+class Stalled(Exception):
+    """The record at `offset` met an outage or a bug, which is the `__cause__`. The earlier ones are done."""
+
+    def __init__(self, offset: int) -> None:
+        self.offset = offset
+
+
+class Transformer:
+    """Serves one set of outputs. A record here is a Kafka message, or anything with its accessors."""
+
+    def __init__(self, pipeline: Pipeline, topics: Mapping[str, Topic], keys: Keys | None) -> None:
+        contract = pipeline.contract
+        self.pipeline = pipeline
+        self._source = contract.source
+        self._topics = topics
+        self._letters = DeadLetterWriter(contract.name, keys if contract.protects else None)
+        self._envelopes = [Protection(output, keys).envelope() for output in pipeline.outputs]
+        self._tombstone = ((), *[_TOMBSTONE] * len(pipeline.outputs))
+        # While producers move between two topics, each is derived from the other.
+        self._came_from = {f"{topic}/".encode(): index for index, topic in enumerate(pipeline.topics, 1)}
+
+    def transform(self, records: Sequence[Any], batch: Batch) -> None:
+        """Add the records' writes to the batch. Raises Stalled."""
+        rows: list[Row] = []
+        self.pipeline.forget_unknown_schemas()
+        try:
+            self._process(records, batch, rows)
+        except Exception as error:
+            raise Stalled(records[len(rows)].offset()) from error
+        finally:
+            self._distribute(rows, batch)
+
+    def _process(self, records: Sequence[Any], batch: Batch, rows: list[Row]) -> None:
+        process, add = self.pipeline.process, rows.append
+        template = lineage(self._source, batch.partition, 0)[:-1] + b"%d"
+        for record in records:
+            value, key, timestamp = record.value(), record.key(), record.timestamp()[1]
+            outgoing: Headers = [(SOURCE_HEADER, template % record.offset())]
+            try:
+                headers = record.headers()
+            except (UnicodeDecodeError, SystemError):
+                add((key, timestamp, outgoing, self._bad_header(value), record))
+                continue
+            outcome = self._tombstone if value is None else process(value, key, headers, timestamp)
+            if headers:
+                outgoing = [*forwarded_headers(headers), *outgoing]
+                outcome = self._without_return(outcome, headers)
+            add((key, timestamp, outgoing, outcome, record))
+
+    def _bad_header(self, value: bytes | None) -> Outcome:
+        """The client cannot give such headers. A delete must arrive even so, and goes without them."""
+        if value is None:
+            return self._tombstone
+        return rejection("identify", "bad-header", "a header's name is not UTF-8", "", self.pipeline.topics)
+
+    def _without_return(self, outcome: Outcome, headers: Headers) -> Outcome:
+        """A record never goes back to the topic that it was derived from."""
+        origin = last_header(headers, SOURCE_HEADER)
+        index = origin and self._came_from.get(origin[: origin.find(b"/") + 1])
+        if not index or not self.pipeline.contract.monitors_source:
+            return outcome
+        topic = self.pipeline.topics[index - 1]
+        found = tuple(each for violation in outcome[0] if (each := violation.without(topic)))
+        return (found, *outcome[1:index], None, *outcome[index + 1 :])
+
+    def _distribute(self, rows: list[Row], batch: Batch) -> None:
+        refused: dict[int, tuple[Violation, ...]] = {}
+        for index, name in enumerate(self.pipeline.topics, 1):
+            writes: list[Write] = [
+                (key, timestamp, headers, value or None)
+                for key, timestamp, headers, outcome, _ in rows
+                if (value := outcome[index]) is not None
+            ]
+            if protect := self._envelopes[index - 1]:
+                writes = [
+                    (key, ts, headers, value)
+                    for k, ts, h, value in writes
+                    for key, headers in [protect(k, h)]
+                ]
+            topic, size = self._topics[name], _total_bytes(writes)
+            batch.size += size
+            if size > topic.max_record_bytes or (topic.compacted and None in map(itemgetter(0), writes)):
+                sent = [position for position, row in enumerate(rows) if row[3][index] is not None]
+                verdicts = [_refusal(write, topic) for write in writes]
+                for position, violation in zip(sent, verdicts, strict=True):
+                    if violation:
+                        refused[position] = (*refused.get(position, ()), violation)
+                writes = [write for write, violation in zip(writes, verdicts, strict=True) if not violation]
+            batch.writes.setdefault(name, []).extend(writes)
+        for position, row in enumerate(rows):
+            if row[3][0] or position in refused:
+                self._report(row, row[3][0] + refused.get(position, ()), batch)
+
+    def _report(self, row: Row, found: tuple[Violation, ...], batch: Batch) -> None:
+        batch.violations.update(found)
+        blocking = [violation for violation in found if violation.blocks]
+        if not blocking:
+            return
+        key, timestamp, outgoing, _, record = row
+        readable = blocking[0].rule != "bad-header" or blocking[0].stage != "identify"
+        letter = self._letters.write(
+            Envelope(key=key, value=record.value(), headers=record.headers() or ()) if readable else None,
+            source=outgoing[-1][1] or b"",
+            timestamp=timestamp,
+            violations=blocking,
+            max_bytes=self._topics[self.pipeline.contract.dead_letters].max_record_bytes,
+        )
+        batch.letters.append(letter)
+        batch.size += letter.size
+
+
+def _total_bytes(writes: list[Write]) -> int:
+    """More than any one of the records takes, and quick to find."""
+    keys, _, headers, values = zip(*writes, strict=True) if writes else ((), (), (), ())
+    size = sum(map(len, filter(None, keys))) + sum(map(len, filter(None, values)))
+    if max(map(len, headers), default=0) > 1:
+        size += sum(Envelope(key=None, value=None, headers=each).size for each in headers)
+    return size + 512
+
+
+def _refusal(write: Write, topic: Topic) -> Violation | None:
+    """Return why the broker would refuse this one record. Sending it would hold the output for ever."""
+    key, _, headers, value = write
+    size = Envelope(key=key, value=value, headers=headers).size
+    if size > topic.max_record_bytes and value:
+        # The broker's limit is on compressed bytes. The margin covers a difference between two LZ4s.
+        size += len(cramjam.lz4.compress(value, level=0)) * 11 // 10 - len(value)
+    if size > topic.max_record_bytes:
+        rule, message = (
+            "too-large",
+            f"the record is over the topic's limit of {topic.max_record_bytes:,} bytes",
+        )
+    elif key is None and topic.compacted:
+        rule, message = "missing-key", "a compacted topic takes no record without a key"
+    else:
+        return None
+    return Violation(stage="encode", rule=rule, field="", message=message, outputs=(topic.name,))

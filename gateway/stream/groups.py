@@ -1,0 +1,100 @@
+"""The consumer groups that read a contract's topics."""
+
+from collections.abc import Collection, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+
+from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException
+
+from gateway.cluster import REQUEST_TIMEOUT_S, Cluster
+from gateway.contract.model import Contract
+from gateway.stream.membership import group_of
+from gateway.stream.reader import Reader
+
+# A cutover leaves this, and the new topic's name, as the metadata of the offsets that the group left.
+# The group's next commit there, if it comes back, overwrites it.
+MOVED_TO = "gateway: moved to "
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reading:
+    """One group's use of one topic."""
+
+    group: str
+    topic: str
+    # Whether the group has members, and whether one of them holds a partition of this topic.
+    running: bool
+    assigned: bool
+    offsets: Mapping[int, int]
+    moved_to: str | None
+
+
+def readings(
+    cluster: Cluster, topics: Collection[str], groups: Collection[str] | None = None
+) -> list[Reading]:
+    """Return how `groups`, or all groups, use the topics. Raises KafkaException rather than miss one."""
+    admin = cluster.admin
+    if groups is None:
+        listed = cluster.result(admin.list_consumer_groups(request_timeout=REQUEST_TIMEOUT_S))
+        if listed.errors:
+            raise KafkaException(listed.errors[0])
+        groups = [group.group_id for group in listed.valid]
+    if not groups:
+        return []
+    described = admin.describe_consumer_groups(list(groups), request_timeout=REQUEST_TIMEOUT_S)
+    committed = {
+        group: admin.list_consumer_group_offsets(
+            [ConsumerGroupTopicPartitions(group)], request_timeout=REQUEST_TIMEOUT_S
+        )[group]
+        for group in groups
+    }
+    found = []
+    for group in sorted(groups):
+        try:
+            members = cluster.result(described[group]).members
+            positions = cluster.result(committed[group]).topic_partitions
+        except KafkaException as exception:
+            if exception.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND:
+                continue
+            raise
+        assigned = {each.topic for member in members for each in member.assignment.topic_partitions}
+        for topic in topics:
+            own = [each for each in positions if each.topic == topic and each.offset >= 0]
+            notes = {each.metadata or "" for each in own}
+            note = notes.pop() if len(notes) == 1 else ""
+            if own or topic in assigned:
+                found.append(
+                    Reading(
+                        group=group,
+                        topic=topic,
+                        running=bool(members),
+                        assigned=topic in assigned,
+                        offsets={each.partition: each.offset for each in own},
+                        moved_to=note.removeprefix(MOVED_TO) if note.startswith(MOVED_TO) else None,
+                    )
+                )
+    return found
+
+
+def has_unread(cluster: Cluster, reading: Reading) -> bool:
+    """Whether a committed record waits for the group. Transaction markers alone also show as lag."""
+    topic = cluster.topic(reading.topic)
+    partitions = range(topic.partitions if topic else 0)
+    first = cluster.first_offsets(reading.topic, partitions)
+    ends = cluster.end_offsets(reading.topic, partitions, stable=True)
+    ranges = {p: (max(reading.offsets.get(p, 0), first[p]), ends[p]) for p in partitions}
+    with closing(Reader(cluster, reading.topic)) as reader:
+        return any(run.records for run in reader.scan(ranges))
+
+
+def dependent_groups(cluster: Cluster, contract: Contract, topic: str) -> list[Reading]:
+    """Return the groups that would go without records if `topic` were no longer written."""
+    found = readings(cluster, [output.topic for output in contract.topics])
+    elsewhere = {each.group for each in found if each.topic != topic and each.assigned}
+    return [
+        each
+        for each in found
+        if each.topic == topic
+        and each.group != group_of(contract.name)
+        and (each.assigned or not (each.moved_to or each.group in elsewhere or not has_unread(cluster, each)))
+    ]

@@ -1,0 +1,156 @@
+"""Reads the source for each partition's live and catch-up lanes, and fills batches."""
+
+import time
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import structlog
+
+from gateway.cluster import Topic
+from gateway.contract.model import Contract
+from gateway.logs import describe_exception
+from gateway.pipeline.keys import Keys
+from gateway.pipeline.outcome import Violation
+from gateway.pipeline.pipeline import Pipeline
+from gateway.registry.interface import RegistryUnavailable
+from gateway.stream.batch import Batch, Stalled, Transformer
+from gateway.stream.cursors import Lane
+from gateway.stream.reader import Reader, Run, clip
+from gateway.stream.schemas import ContractSchemas
+
+MAX_TRANSACTION_BYTES = 16 * 2**20
+_STALL_RETRY_S = 1.0
+
+log = structlog.get_logger()
+
+
+@dataclass(slots=True)
+class Stretch:
+    """How far one lane of one partition got in this transaction, and what it will write."""
+
+    lane: Lane
+    batch: Batch
+    end: int
+    # A time before which every source record is now read, where that is known.
+    current_ms: int = 0
+    shadow: Counter[tuple[str, str]] = field(default_factory=Counter)
+    shadow_violations: Counter[Violation] = field(default_factory=Counter)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Budget:
+    # How long to wait for the first record, and how long to go on after it.
+    wait_s: float
+    work_s: float
+    records: float
+
+
+class Lanes:
+    def __init__(self, contract: Contract, schemas: ContractSchemas, keys: Keys | None) -> None:
+        self._contract = contract
+        self._schemas = schemas
+        self._keys = keys
+        self._outputs = {output.topic: output for output in contract.outputs}
+        self._transformers: dict[tuple[str, ...], Transformer] = {}
+        self._shadow: Pipeline | None = None
+        self._retry_at: dict[tuple[int, bool], float] = {}
+        self.topics: dict[str, Topic] = {}
+        self.stalls: dict[int, str] = {}
+
+    def transformer(self, outputs: tuple[str, ...]) -> Transformer:
+        if outputs not in self._transformers:
+            pipeline = self._schemas.pipeline([self._outputs[topic] for topic in outputs])
+            self._transformers[outputs] = Transformer(pipeline, self.topics, self._keys)
+        return self._transformers[outputs]
+
+    def fill(self, reader: Reader, lanes: Mapping[int, Lane], budget: Budget) -> tuple[list[Stretch], int]:
+        """Return the stretches that were read, and how many records they took."""
+        now = time.monotonic()
+        open_ = {p: lane for p, lane in lanes.items() if self._retry_at.get((p, lane.live), 0) <= now}
+        reader.aim({partition: lane.start for partition, lane in open_.items()})
+        stretches: dict[int, Stretch] = {}
+        runs, records = reader.read(budget.wait_s), 0
+        deadline = time.monotonic() + budget.work_s
+        while runs:
+            for run in runs:
+                if lane := open_.get(run.partition):
+                    stretch = stretches.setdefault(
+                        run.partition, Stretch(lane, Batch(run.partition), lane.start)
+                    )
+                    records += len(run.records)
+                    if not self._extend(stretch, clip(run, lane.until)) or stretch.end == lane.until:
+                        del open_[run.partition]
+            size = sum(stretch.batch.size for stretch in stretches.values())
+            if records >= budget.records or size > MAX_TRANSACTION_BYTES or time.monotonic() > deadline:
+                break
+            runs = reader.read(0)
+        return list(stretches.values()), records
+
+    def _extend(self, stretch: Stretch, run: Run) -> bool:
+        """Return whether the whole run was processed."""
+        lane, now_ms = stretch.lane, time.time_ns() // 10**6
+        try:
+            if run.records and (lane.outputs or self._contract.monitors_source):
+                self.transformer(lane.outputs).transform(run.records, stretch.batch)
+        except Stalled as stalled:
+            stretch.end = stalled.offset
+            self._stall(run.partition, lane, stalled.offset, stalled.__cause__ or stalled)
+            return False
+        except RegistryUnavailable as error:
+            self._stall(run.partition, lane, stretch.end, error)
+            return False
+        if lane.live and self._contract.shadow_outputs:
+            self._watch(stretch, run.records)
+        stretch.end = run.end
+        if run.at_end_of_log or run.records:
+            stretch.current_ms = now_ms if run.at_end_of_log else min(run.records[-1].timestamp()[1], now_ms)
+        if run.partition in self.stalls and self._retry_at.pop((run.partition, lane.live), 0):
+            del self.stalls[run.partition]
+            log.info("partition_resumed", contract=self._contract.name, partition=run.partition)
+        return True
+
+    def _stall(self, partition: int, lane: Lane, offset: int, error: BaseException) -> None:
+        """An outage, or a bug of ours, is not the record's fault: it waits, and nothing is skipped."""
+        outage = isinstance(error, RegistryUnavailable)
+        cause = (
+            f"the registry is unavailable: {error}" if outage else f"internal error: {type(error).__name__}"
+        )
+        if self.stalls.get(partition) != cause:
+            details = {} if outage else describe_exception(error)
+            log.error(
+                "partition_stalled",
+                contract=self._contract.name,
+                partition=partition,
+                offset=offset,
+                cause=cause,
+                **details,
+            )
+        self.stalls[partition] = cause
+        self._retry_at[partition, lane.live] = time.monotonic() + _STALL_RETRY_S
+
+    def _watch(self, stretch: Stretch, records: list[Any]) -> None:
+        """Count what shadow outputs would get. Nothing that goes wrong here may touch the live ones."""
+        outputs = self._contract.shadow_outputs
+        for record in records:
+            try:
+                self._shadow = self._shadow or self._schemas.pipeline(outputs)
+                if (value := record.value()) is None:
+                    continue
+                found, *values = self._shadow.process(
+                    value, record.key(), record.headers(), record.timestamp()[1]
+                )
+            except Exception as error:
+                unchecked = (
+                    len(records) - records.index(record) if isinstance(error, RegistryUnavailable) else 1
+                )
+                stretch.shadow.update({(output.topic, "unchecked"): unchecked for output in outputs})
+                if unchecked > 1:
+                    break
+                continue
+            stretch.shadow_violations.update(found)
+            for output, each in zip(outputs, values, strict=True):
+                stretch.shadow[output.topic, "failed" if each is None else "passed"] += 1
+        if self._shadow:
+            self._shadow.forget_unknown_schemas()

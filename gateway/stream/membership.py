@@ -1,0 +1,73 @@
+"""A worker's place in its contract's consumer group.
+
+This consumer never fetches: it only learns which partitions are ours. Records come through a
+Reader, so a rebalance can only be seen between transactions, never in the middle of a batch.
+"""
+
+from collections.abc import Iterable
+from itertools import count
+from typing import Any
+
+from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
+
+from gateway.cluster import Cluster
+from gateway.stream.reader import STALL_TIMEOUT_S
+
+
+def group_of(contract_name: str) -> str:
+    return f"gateway.{contract_name}"
+
+
+class Membership:
+    def __init__(self, cluster: Cluster, contract_name: str, source: str) -> None:
+        self._source = source
+        # Each owned partition's tenure: one that is lost and won again must be loaded again.
+        self.owned: dict[int, int] = {}
+        self._tenures = count()
+        self._consumer = cluster.consumer(
+            {
+                "group.id": group_of(contract_name),
+                "partition.assignment.strategy": "cooperative-sticky",
+                "session.timeout.ms": 6000,
+                "heartbeat.interval.ms": 500,
+                # New source partitions are assigned when the group's leader learns of them.
+                "topic.metadata.refresh.interval.ms": 5000,
+                "auto.offset.reset": "latest",
+            }
+        )
+        self._consumer.subscribe([source], on_assign=self._gain, on_revoke=self._lose, on_lost=self._lose)
+
+    def _gain(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        at_end = [TopicPartition(each.topic, each.partition, OFFSET_END) for each in partitions]
+        consumer.incremental_assign(at_end)
+        consumer.pause(at_end)
+        self.owned |= {each.partition: next(self._tenures) for each in partitions}
+
+    def _lose(self, _consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        for each in partitions:
+            self.owned.pop(each.partition, None)
+
+    def poll(self) -> Any:
+        """Update `owned`, and return the proof of it that a transaction needs, or None if there is none."""
+        # Taken first: the client rejoins by itself, and a later proof might not be for these partitions.
+        proof = self._consumer.consumer_group_metadata()
+        is_member = bool(self._consumer.memberid())
+        before = dict(self.owned)
+        while (event := self._consumer.poll(0)) is not None:
+            if (error := event.error()) and (error.fatal() or error.code() in _DENIED):
+                raise KafkaException(error)
+        # A broker does not check a proof that names no member.
+        return proof if is_member and self.owned == before else None
+
+    def await_earlier_owner(self, partitions: Iterable[int]) -> None:
+        """Return once no earlier owner's transaction can still commit: offsets are only given then."""
+        if wanted := [TopicPartition(self._source, partition) for partition in partitions]:
+            for answer in self._consumer.committed(wanted, STALL_TIMEOUT_S):
+                if answer.error:
+                    raise KafkaException(answer.error)
+
+    def close(self) -> None:
+        self._consumer.close()
+
+
+_DENIED = (KafkaError.GROUP_AUTHORIZATION_FAILED, KafkaError.INVALID_SESSION_TIMEOUT)

@@ -1,0 +1,325 @@
+"""The transactional loop, for as long as its clients can be trusted."""
+
+import math
+import time
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import structlog
+from confluent_kafka import KafkaException, TopicPartition
+
+from gateway.cluster import Cluster, describe_error
+from gateway.contract.model import Contract
+from gateway.pipeline.keys import Keys
+from gateway.registry.interface import Registry
+from gateway.stream.admission import admit
+from gateway.stream.batch import Batch
+from gateway.stream.cursors import UNBOUNDED, Lane, advance, catch_up_lane, live_lane
+from gateway.stream.lanes import Budget, Lanes, Stretch
+from gateway.stream.ledger import Hold, Ledger, Promotion
+from gateway.stream.membership import Membership
+from gateway.stream.reader import Reader
+from gateway.stream.schemas import ContractSchemas
+from gateway.stream.state import StateWrite, ledger_writes
+from gateway.stream.status import Status, count_violations
+from gateway.stream.survey import Survey, Surveyor
+from gateway.stream.transaction import MAX_BATCH_BYTES, Aborted, Committer
+
+_SURVEY_EVERY_S = 2.0
+_IDLE_WAIT_S = 0.1
+_LIVE_WORK_S = 0.1
+_MAX_TRANSACTION_RECORDS = 20_000
+# While live records are coming, a catch-up takes short turns, so that they hardly wait.
+_SHARED_WORK_S = 0.008
+_LIVE_LATELY_S = 1.0
+_MAX_OUTPUT_RETRY_S = 30.0
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Settings:
+    cluster: Cluster
+    registry: Registry
+    keys: Keys | None
+    # Stable across restarts and unique among workers, so that a restart ends its own open transaction.
+    worker_id: str
+    # Records a second for each contract, or None for no cap.
+    backfill_rate: float | None = None
+
+
+class Restart(Exception):
+    """The session's clients must be made again."""
+
+
+@dataclass(slots=True)
+class _Failure:
+    """An output that failed a transaction. It rests for longer each time."""
+
+    hold: Hold
+    rest_s: float
+    until: float
+
+
+class Session:
+    """Memory holds only what is committed. After any doubt, a new session reads the state topic again."""
+
+    def __init__(self, contract: Contract, settings: Settings, status: Status, resources: ExitStack) -> None:
+        self._contract = contract
+        self._settings = settings
+        self._status = status
+        self._resources = resources
+        self._log = log.bind(contract=contract.name)
+        schemas = ContractSchemas(contract, settings.registry, settings.keys)
+        self._surveyor = Surveyor(contract, settings.cluster, schemas, settings.keys)
+        self._lanes = Lanes(contract, schemas, settings.keys)
+        self._keyed = {output.topic for output in contract.outputs if output.version.partition_by == "key"}
+        self._survey = self._surveyor.survey({}, ())
+        self._pending: tuple[Future[Survey], dict[int, int]] | None = None
+        self._survey_at = 0.0
+        self._ledgers: dict[int, Ledger] = {}
+        self._tenures: dict[int, int] = {}
+        self._failures: dict[str, _Failure] = {}
+        self._live_at = 0.0
+        self._allowance, self._allowance_at = 0.0, time.monotonic()
+        self.wrote_state = False
+        for request in self._survey.requests:
+            if isinstance(request, Promotion) and request.new_source == contract.source:
+                status.promoted_from = request.old_source
+
+    def connect(self, transactional_id: str) -> None:
+        cluster, contract, enter = self._settings.cluster, self._contract, self._resources.enter_context
+        self._committer = enter(closing(Committer(cluster, transactional_id, self._batch_bytes())))
+        self._membership = enter(closing(Membership(cluster, contract.name, contract.source)))
+        self._live = enter(closing(Reader(cluster, contract.source)))
+        self._pool = enter(ThreadPoolExecutor(1, f"survey-{contract.name}"))
+
+    @cached_property
+    def _catch_up(self) -> Reader:
+        return self._resources.enter_context(closing(Reader(self._settings.cluster, self._contract.source)))
+
+    def _batch_bytes(self) -> int:
+        return min(MAX_BATCH_BYTES, *(topic.max_record_bytes for topic in self._survey.topics.values()))
+
+    def step(self) -> None:
+        """Run at most one transaction."""
+        proof = self._membership.poll()
+        owned = self._membership.owned
+        for partition in [p for p in self._ledgers if owned.get(p) != self._tenures[p]]:
+            del self._ledgers[partition]
+            self._lanes.stalls.pop(partition, None)
+        if proof is None:
+            time.sleep(0.01)
+            return
+        try:
+            self._review(proof)
+            self._move(proof)
+        except Aborted as aborted:
+            self._recover(aborted)
+        self._status.ledgers, self._status.stalls = dict(self._ledgers), dict(self._lanes.stalls)
+
+    def _review(self, proof: Any) -> None:
+        """Start a survey when one is due, and act on one that has ended."""
+        owned = self._membership.owned
+        if self._pending is None:
+            wanted = owned.keys() - self._ledgers.keys()
+            if wanted or time.monotonic() >= self._survey_at:
+                self._pending = self._pool.submit(self._gather, dict(self._ledgers), wanted), dict(owned)
+            return
+        future, tenures = self._pending
+        if not wait([future], 0 if self._ledgers else _IDLE_WAIT_S).done:
+            return
+        self._pending, self._survey_at = None, time.monotonic() + _SURVEY_EVERY_S
+        self._survey = survey = self._with_failures(future.result())
+        self._lanes.topics.update(survey.topics)
+        if self._batch_bytes() < self._committer.batch_bytes:
+            raise Restart("a topic's size limit was lowered")
+        for topic in survey.kept_for.keys() - self._status.kept_for.keys():
+            self._log.warning("output_still_needed", output=topic, groups=survey.kept_for[topic])
+        self._status.source_ends, self._status.kept_for = survey.facts.source.stable_end, survey.kept_for
+        surveyed = {p: ledger for p, ledger in survey.ledgers.items() if owned.get(p) == tenures[p]}
+        stored = surveyed | self._ledgers
+        admitted = {p: admit(p, stored[p], survey.facts, ledger) for p, ledger in surveyed.items()}
+        # Cursors are committed before any record, so an output with records always has one.
+        self._commit(stored, admitted, [], proof)
+        self._tenures = tenures
+
+    def _gather(self, known: Mapping[int, Ledger], wanted: set[int]) -> Survey:
+        self._membership.await_earlier_owner(wanted)
+        return self._surveyor.survey(known, wanted)
+
+    def _with_failures(self, survey: Survey) -> Survey:
+        resting = {
+            topic: each.hold for topic, each in self._failures.items() if each.until > time.monotonic()
+        }
+        outputs = {topic: resting.get(topic, facts) for topic, facts in survey.facts.outputs.items()}
+        return replace(survey, facts=replace(survey.facts, outputs=outputs))
+
+    def _writable(self, ledger: Ledger) -> list[str]:
+        return [
+            topic
+            for topic, facts in self._survey.facts.outputs.items()
+            if topic in ledger.cursors and topic not in ledger.setup.holds and not isinstance(facts, Hold)
+        ]
+
+    def _lanes_of(self, ledgers: Mapping[int, Ledger], *, live: bool) -> dict[int, Lane]:
+        lanes = {}
+        for partition, ledger in ledgers.items():
+            position = ledger.progress.position if ledger.progress else 0
+            if self._survey.facts.outputs:
+                lane = (live_lane if live else catch_up_lane)(
+                    position, ledger.cursors, self._writable(ledger)
+                )
+            else:
+                lane = Lane(outputs=(), start=position, until=UNBOUNDED, live=True) if live else None
+            if lane:
+                lanes[partition] = lane
+        return lanes
+
+    def _move(self, proof: Any) -> None:
+        if not self._ledgers and self._pending:
+            return
+        behind = bool(self._lanes_of(self._ledgers, live=False)) and self._catch_up_allowance() >= 1
+        budget = Budget(
+            wait_s=0 if behind else _IDLE_WAIT_S, work_s=_LIVE_WORK_S, records=_MAX_TRANSACTION_RECORDS
+        )
+        live, records = self._fill(self._live, self._lanes_of(self._ledgers, live=True), budget)
+        if records:
+            self._live_at = time.monotonic()
+        moved, caught = self._advanced(self._ledgers, live), list[Stretch]()
+        if behind:
+            busy = (
+                time.monotonic() - self._live_at < _LIVE_LATELY_S and records < _MAX_TRANSACTION_RECORDS / 4
+            )
+            budget = Budget(
+                wait_s=0.005,
+                work_s=_SHARED_WORK_S if busy else _LIVE_WORK_S,
+                records=min(self._allowance, _MAX_TRANSACTION_RECORDS),
+            )
+            # It aims at where the live outputs will be after this transaction, and so can join them in it.
+            caught, records = self._fill(self._catch_up, self._lanes_of(moved, live=False), budget)
+            self._allowance -= records
+            moved = self._advanced(moved, caught)
+            if not self._lanes_of(moved, live=False):
+                self._catch_up.aim({})
+        self._commit(self._ledgers, moved, [stretch.batch for stretch in live + caught], proof)
+        self._count(live + caught)
+
+    def _fill(self, reader: Reader, lanes: Mapping[int, Lane], budget: Budget) -> tuple[list[Stretch], int]:
+        try:
+            return self._lanes.fill(reader, lanes, budget)
+        except KafkaException as exception:
+            # Retention or a deleted topic: the next survey finds which outputs that holds.
+            self._log.warning("read_failed", cause=describe_error(exception))
+            self._survey_at = 0
+            time.sleep(_IDLE_WAIT_S)
+            return [], 0
+
+    def _catch_up_allowance(self) -> float:
+        rate, now = self._settings.backfill_rate, time.monotonic()
+        earned = self._allowance + (now - self._allowance_at) * rate if rate else math.inf
+        self._allowance, self._allowance_at = min(earned, max(rate / 5, 1) if rate else math.inf), now
+        return self._allowance
+
+    def _advanced(self, ledgers: Mapping[int, Ledger], stretches: Sequence[Stretch]) -> dict[int, Ledger]:
+        moved = dict(ledgers)
+        for stretch in stretches:
+            ledger = moved[stretch.batch.partition]
+            progress = ledger.progress
+            if progress is None or stretch.end == stretch.lane.start:
+                continue
+            position, cursors = advance(progress.position, progress.cursors, stretch.lane, stretch.end)
+            current_ms = progress.current_ms | {
+                topic: max(progress.current_ms.get(topic, 0), stretch.current_ms)
+                for topic in stretch.lane.outputs
+            }
+            changes = {"position": position, "cursors": cursors, "current_ms": current_ms}
+            moved[stretch.batch.partition] = ledger.model_copy(
+                update={"progress": progress.model_copy(update=changes)}
+            )
+        return moved
+
+    def _commit(
+        self,
+        old: Mapping[int, Ledger],
+        new: Mapping[int, Ledger],
+        batches: Sequence[Batch],
+        proof: Any,
+        extra: Sequence[StateWrite] = (),
+    ) -> None:
+        source, state, offsets = self._contract.source, list(extra), []
+        touched = {batch.partition for batch in batches} if extra else set()
+        for partition, ledger in new.items():
+            writes = (
+                []
+                if ledger is old[partition]
+                else list(ledger_writes(source, partition, old[partition], ledger))
+            )
+            if ledger.progress and (writes or partition in touched):
+                state += writes
+                offsets.append(TopicPartition(source, partition, ledger.progress.position))
+        if offsets:
+            self._committer.commit(
+                batches,
+                state,
+                state_topic=self._surveyor.state.name,
+                dead_letters=self._survey.topics[self._contract.dead_letters],
+                keyed=self._keyed,
+                offsets=offsets,
+                group=proof,
+            )
+            self.wrote_state, self._status.problem = True, None
+        for partition, ledger in new.items():
+            if ledger.setup is not old[partition].setup:
+                known = self._ledgers[partition].setup.holds if partition in self._ledgers else {}
+                self._log_holds(partition, known, ledger.setup.holds)
+        self._ledgers |= new
+
+    def _log_holds(self, partition: int, old: Mapping[str, Hold], new: Mapping[str, Hold]) -> None:
+        for topic in old.keys() - new.keys():
+            self._log.info("output_resumed", output=topic, partition=partition)
+        for topic, hold in new.items():
+            if topic not in old or old[topic].code != hold.code:
+                fix = f"gateway migrate resume --output {topic} --from {'|'.join(hold.choices)}"
+                advice = {"fix": fix} if hold.choices else {}
+                self._log.error(
+                    "output_held",
+                    output=topic,
+                    partition=partition,
+                    code=hold.code,
+                    cause=hold.message,
+                    **advice,
+                )
+
+    def _count(self, stretches: Sequence[Stretch]) -> None:
+        status = self._status
+        for stretch in stretches:
+            for topic, writes in stretch.batch.writes.items():
+                status.written[topic] += len(writes)
+                if writes:
+                    self._failures.pop(topic, None)
+            status.written[self._contract.dead_letters] += len(stretch.batch.letters)
+            status.shadow.update(stretch.shadow)
+            count_violations(status.violations, stretch.batch.violations)
+            count_violations(status.shadow_violations, stretch.shadow_violations)
+
+    def _recover(self, aborted: Aborted) -> None:
+        """Nothing needs rewinding: the readers are aimed at the committed cursors before each read."""
+        self._log.warning("transaction_aborted", cause=str(aborted), topics=aborted.topics)
+        self._survey_at = 0
+        outputs = aborted.topics.keys() & self._survey.facts.outputs.keys()
+        if not outputs or self._surveyor.state.name in aborted.topics:
+            self._status.problem = f"transactions fail: {aborted}"
+            time.sleep(_IDLE_WAIT_S)
+            return
+        for topic in outputs:
+            rest_s = (
+                min(self._failures[topic].rest_s * 2, _MAX_OUTPUT_RETRY_S) if topic in self._failures else 1.0
+            )
+            hold = Hold(code="unwritable", message=aborted.topics[topic])
+            self._failures[topic] = _Failure(hold, rest_s, time.monotonic() + rest_s)
+        self._survey = self._with_failures(self._survey)

@@ -1,0 +1,114 @@
+"""A contract's state topic.
+
+Each contract has its own, so that one contract's open transaction never blocks another's reads.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, TypeVar
+from uuid import uuid4
+
+from confluent_kafka import KafkaError, KafkaException
+from pydantic import Field, TypeAdapter, ValidationError
+
+from gateway.cluster import REQUEST_TIMEOUT_S, Cluster, Topic
+from gateway.stream.ledger import Entry, Ledger, Progress, Request, Setup
+from gateway.stream.reader import read_partition
+
+LEDGERS, REQUESTS, REDRIVES = range(3)
+
+T = TypeVar("T")
+_REQUEST: TypeAdapter[Request] = TypeAdapter(Annotated[Request, Field(discriminator="kind")])
+_PROGRESS, _SETUP = TypeAdapter(Progress), TypeAdapter(Setup)
+_CONFIG = {
+    "cleanup.policy": "compact",
+    # Only closed segments are compacted, and a worker reads the rest whenever it takes a partition.
+    "segment.bytes": str(4 * 2**20),
+    "min.compaction.lag.ms": "0",
+    "min.cleanable.dirty.ratio": "0.1",
+}
+
+
+class UnreadableState(Exception):
+    """The state topic holds, or is set up as, something that this release cannot rely on."""
+
+
+@dataclass(frozen=True, slots=True)
+class StateWrite:
+    partition: int
+    key: str
+    entry: Entry
+
+
+def ledger_writes(source: str, partition: int, old: Ledger, new: Ledger) -> Iterator[StateWrite]:
+    if new.progress and new.progress != old.progress:
+        yield StateWrite(LEDGERS, f"progress/{source}/{partition}", new.progress)
+    if new.setup is not old.setup and new.setup != old.setup:
+        yield StateWrite(LEDGERS, f"setup/{source}/{partition}", new.setup)
+
+
+class StateTopic:
+    def __init__(self, cluster: Cluster, contract_name: str) -> None:
+        self._cluster = cluster
+        self.name = f"_gateway_state.{contract_name}"
+        self._requests: dict[str, Request] = {}
+        self._requests_read = 0
+
+    def ensure(self, replication: int) -> Topic:
+        topic = self._cluster.ensure_topic(self.name, partitions=3, replication=replication, config=_CONFIG)
+        if topic.partitions < 3 or topic.config["cleanup.policy"] != "compact":
+            raise UnreadableState(f"{self.name} must have 3 partitions and cleanup.policy=compact")
+        return topic
+
+    def exists(self) -> bool:
+        return self._cluster.topic(self.name) is not None
+
+    def entries(self, partition: int, start: int | None = None) -> tuple[dict[str, bytes], int]:
+        """Return the latest value of each key from `start` on, and the offset to go on from."""
+        latest, end = {}, start or 0
+        for run in read_partition(self._cluster, self.name, partition, start):
+            latest.update({record.key(): record.value() for record in run.records})
+            end = run.end
+        return {key.decode(): value for key, value in latest.items() if value is not None}, end
+
+    def parse(self, adapter: TypeAdapter[T], key: str, value: bytes) -> T:
+        try:
+            return adapter.validate_json(value)
+        except ValidationError:
+            message = f"the entry {key!r} of {self.name} is damaged, or from a later release"
+            raise UnreadableState(message) from None
+
+    def ledgers(self) -> dict[str, dict[int, Ledger]]:
+        """Return the ledger of each source and partition."""
+        entries, _ = self.entries(LEDGERS)
+        ledgers: dict[str, dict[int, Ledger]] = {}
+        for key, value in entries.items():
+            kind, _, place = key.partition("/")
+            if kind == "progress":
+                source, _, partition = place.partition("/")
+                setup = entries.get(f"setup/{place}", b"{}")
+                ledgers.setdefault(source, {})[int(partition)] = Ledger(
+                    progress=self.parse(_PROGRESS, key, value), setup=self.parse(_SETUP, key, setup)
+                )
+        return ledgers
+
+    def requests(self) -> list[Request]:
+        """Return every request, oldest first. Later calls read only what is new."""
+        entries, end = self.entries(REQUESTS, self._requests_read)
+        self._requests |= {key: self.parse(_REQUEST, key, value) for key, value in entries.items()}
+        self._requests_read = end
+        return list(self._requests.values())
+
+    def submit(self, request: Request) -> None:
+        errors: list[KafkaError | None] = []
+        producer = self._cluster.producer({"message.timeout.ms": int(REQUEST_TIMEOUT_S * 1000)})
+        producer.produce(
+            self.name,
+            request.model_dump_json(),
+            f"{request.kind}/{uuid4()}",
+            REQUESTS,
+            on_delivery=lambda error, _message: errors.append(error),
+        )
+        producer.flush()
+        if errors[0]:
+            raise KafkaException(errors[0])

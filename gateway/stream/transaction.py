@@ -1,0 +1,115 @@
+"""Commits outputs, dead letters, state and group offsets as one."""
+
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
+
+from gateway.cluster import Cluster, Topic, describe_error, error_of
+from gateway.stream.batch import Batch
+from gateway.stream.state import StateWrite
+
+TRANSACTION_TIMEOUT_S = 10
+MAX_BATCH_BYTES = 512 * 1024
+_DELIVERY_TIMEOUT_S = 5
+_KEY_DECIDES = -1
+# These records were only dropped because another one failed.
+_PURGED = (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT)
+
+
+class Aborted(Exception):
+    """Nothing was committed, and the producer can go on. `topics` gives the cause for each that failed."""
+
+    def __init__(self, cause: str, topics: Mapping[str, str]) -> None:
+        super().__init__(cause)
+        self.topics = topics
+
+
+class Committer:
+    """A KafkaException from it leaves the outcome unknown: only the state topic can tell."""
+
+    def __init__(self, cluster: Cluster, transactional_id: str, batch_bytes: int) -> None:
+        self.batch_bytes = batch_bytes
+        self._failed: dict[str, str] = {}
+        failed = self._failed
+
+        def note_failure(error: KafkaError, message: Message) -> None:
+            if error.code() not in _PURGED:
+                failed[message.topic() or ""] = f"{error.name()}: {error.str()}"
+
+        self._producer = cluster.producer(
+            {
+                "transactional.id": transactional_id,
+                "transaction.timeout.ms": TRANSACTION_TIMEOUT_S * 1000,
+                "message.timeout.ms": _DELIVERY_TIMEOUT_S * 1000,
+                "compression.type": "lz4",
+                # The commit's flush sends at once, so lingering only makes batches fuller.
+                "linger.ms": 100,
+                "batch.size": batch_bytes,
+                "message.max.bytes": 1_000_000_000,
+                "queue.buffering.max.messages": 0,
+                "partitioner": "murmur2_random",
+                "retry.backoff.ms": 5,
+                "topic.metadata.propagation.max.ms": 1000,
+                "delivery.report.only.error": True,
+                "on_delivery": note_failure,
+            }
+        )
+        self._producer.init_transactions(TRANSACTION_TIMEOUT_S)
+
+    def commit(
+        self,
+        batches: Sequence[Batch],
+        state: Iterable[StateWrite],
+        *,
+        state_topic: str,
+        dead_letters: Topic,
+        keyed: Collection[str],
+        offsets: list[TopicPartition],
+        group: Any,
+    ) -> None:
+        producer = self._producer
+        self._failed.clear()
+        topic = ""
+        try:
+            producer.begin_transaction()
+            # Called by position, which is a good deal quicker than by keyword.
+            produce: Callable[..., None] = producer.produce
+            for batch in batches:
+                for topic, writes in batch.writes.items():
+                    partition = _KEY_DECIDES if topic in keyed else batch.partition
+                    for key, timestamp, headers, value in writes:
+                        produce(topic, value, key, partition, None, None, timestamp, headers)
+                topic, partition = dead_letters.name, batch.partition % dead_letters.partitions
+                for letter in batch.letters:
+                    produce(topic, letter.value, letter.key, partition, headers=letter.headers)
+            topic = state_topic
+            for write in state:
+                produce(topic, write.entry.model_dump_json(), write.key, write.partition)
+            topic = ""
+            # The group's coordinator refuses this from a worker that no longer owns the partitions.
+            _retrying(lambda timeout_s: producer.send_offsets_to_transaction(offsets, group, timeout_s))
+            _retrying(producer.commit_transaction)
+        except KafkaException as exception:
+            error = error_of(exception)
+            if error.fatal() or not (topic or error.txn_requires_abort()):
+                raise
+            if topic and error.code() != KafkaError._STATE:
+                self._failed[topic] = describe_error(exception)
+            _retrying(producer.abort_transaction)
+            raise Aborted(describe_error(exception), dict(self._failed)) from None
+
+    def close(self) -> None:
+        self._producer.purge()
+        self._producer.flush(1)
+
+
+def _retrying(call: Callable[[float], None]) -> None:
+    deadline = time.monotonic() + TRANSACTION_TIMEOUT_S
+    while True:
+        try:
+            return call(max(deadline - time.monotonic(), 0.1))
+        except KafkaException as exception:
+            if not error_of(exception).retriable() or time.monotonic() > deadline:
+                raise

@@ -1,0 +1,76 @@
+"""Keeps one contract running: whatever ends a session, another follows."""
+
+import threading
+from contextlib import ExitStack
+
+import structlog
+from confluent_kafka import KafkaError, KafkaException
+
+from gateway.cluster import describe_error, error_of
+from gateway.contract.model import Contract
+from gateway.logs import describe_exception
+from gateway.stream.session import Restart, Session, Settings
+from gateway.stream.state import UnreadableState
+from gateway.stream.status import Status
+from gateway.stream.survey import ContractHeld
+
+_FIRST_RETRY_S = 0.25
+_MAX_RETRY_S = 2.0
+_SPARE_IDS = 4
+
+log = structlog.get_logger()
+
+
+class Worker:
+    def __init__(self, contract: Contract, settings: Settings) -> None:
+        self.contract = contract
+        self.status = Status()
+        self._settings = settings
+        self._stopping = threading.Event()
+        self._spare = 0
+        self._retry_s = _FIRST_RETRY_S
+
+    def stop(self) -> None:
+        """Ask `run` to return once its transaction is over."""
+        self._stopping.set()
+
+    def run(self) -> None:
+        while not self._stopping.is_set():
+            try:
+                with ExitStack() as resources:
+                    self._run_session(resources)
+            except Exception as error:
+                self._report(error)
+                self._stopping.wait(self._retry_s)
+                self._retry_s = min(self._retry_s * 2, _MAX_RETRY_S)
+
+    def _run_session(self, resources: ExitStack) -> None:
+        session = Session(self.contract, self._settings, self.status, resources)
+        self.status.settled = True
+        identity = f"gateway.{self.contract.name}.{self.contract.source}.{self._settings.worker_id}"
+        try:
+            session.connect(identity + f".{self._spare}" * bool(self._spare))
+        except KafkaException as exception:
+            # A transaction cannot end while one of its partitions has no leader, and blocks its ID
+            # until then. The group's generation fences workers, so another ID is just as safe.
+            if error_of(exception).code() == KafkaError._TIMED_OUT:
+                self._spare = (self._spare + 1) % _SPARE_IDS
+            raise
+        log.info("contract_started", contract=self.contract.name, source=self.contract.source)
+        self.status.problem = None
+        while not self._stopping.is_set():
+            session.step()
+            if session.wrote_state:
+                self._retry_s = _FIRST_RETRY_S
+
+    def _report(self, error: Exception) -> None:
+        details = {}
+        if isinstance(error, KafkaException):
+            problem = describe_error(error)
+        elif isinstance(error, ContractHeld | UnreadableState | Restart):
+            problem = str(error)
+        else:
+            problem, details = f"internal error: {type(error).__name__}", describe_exception(error)
+        if problem != self.status.problem:
+            log.error("contract_held", contract=self.contract.name, cause=problem, **details)
+        self.status.problem, self.status.ledgers, self.status.settled = problem, {}, True
