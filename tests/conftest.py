@@ -5,6 +5,7 @@ import pytest
 
 from gateway.cluster import Cluster
 from gateway.local.broker import Broker
+from tests.support.rig import Rig
 
 
 @pytest.fixture(scope="session")
@@ -24,3 +25,10 @@ def unique(request):
     """A prefix for topic, group and contract names that no other test has."""
     test = re.sub(r"[^a-z0-9]+", "-", request.node.name.lower())[:30].strip("-")
     return f"{test}-{uuid.uuid4().hex[:8]}"
+
+
+@pytest.fixture
+def rig(cluster, unique, tmp_path):
+    made = Rig(cluster, unique, tmp_path)
+    with made.resources:
+        yield made
