@@ -1,20 +1,47 @@
-"""Opens the registry that a command was given."""
+"""Opens the cluster and registry that a command was given."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
+from confluent_kafka import KafkaException
+
 from gateway.cli.common import ExitCode, Failure
-from gateway.cluster import Cluster
+from gateway.cluster import Cluster, describe_error
+from gateway.logs import configure_logging
 from gateway.registry.connect import open_registry
-from gateway.registry.interface import Registry
+from gateway.registry.embedded import EmbeddedRegistry
+from gateway.registry.interface import Registry, RegistryUnavailable
+from gateway.stream.state import UnreadableState
+
+_REPLAY_TIMEOUT_S = 30.0
+
+
+def open_cluster(bootstrap: str) -> Cluster:
+    return Cluster(bootstrap)
 
 
 @contextmanager
-def started_registry(location: str, cluster: Cluster) -> Iterator[Registry]:
+def connected(bootstrap: str) -> Iterator[Cluster]:
+    """For a command that ends: it logs nothing, and an outage is exit code 3."""
+    configure_logging("critical", "text")
+    try:
+        yield open_cluster(bootstrap)
+    except KafkaException as exception:
+        raise Failure(
+            f"Kafka at {bootstrap}: {describe_error(exception)}", ExitCode.COULD_NOT_CHECK
+        ) from None
+    except (RegistryUnavailable, UnreadableState) as error:
+        raise Failure(str(error), ExitCode.COULD_NOT_CHECK) from None
+
+
+@contextmanager
+def started_registry(location: str, cluster: Cluster, *, wait: bool = True) -> Iterator[Registry]:
     try:
         registry = open_registry(location, cluster)
     except ValueError as error:
         raise Failure(str(error), ExitCode.MISUSE) from None
     with closing(registry):
         registry.start()
+        if wait and isinstance(registry, EmbeddedRegistry):
+            registry.wait_until_ready(_REPLAY_TIMEOUT_S)
         yield registry

@@ -46,9 +46,8 @@ def run(
 
     import structlog
 
-    from gateway.cli.connecting import started_registry
+    from gateway.cli.connecting import open_cluster, started_registry
     from gateway.cli.loading import contracts_in, required_keys
-    from gateway.cluster import Cluster
     from gateway.logs import configure_logging
     from gateway.stream.app import serve
     from gateway.stream.session import Settings
@@ -62,8 +61,8 @@ def run(
     # Batches make many short-lived tuples and no cycles, so frequent collections would only cost time.
     gc.freeze()
     gc.set_threshold(200_000)
-    cluster, (host, port) = Cluster(bootstrap), listen
-    with started_registry(registry, cluster) as schemas:
+    cluster, (host, port) = open_cluster(bootstrap), listen
+    with started_registry(registry, cluster, wait=False) as schemas:
         settings = Settings(
             cluster=cluster,
             registry=schemas,

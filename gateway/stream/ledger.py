@@ -109,4 +109,17 @@ class Redrive(Entry):
     until_ms: int | None = None
 
 
+class Redriven(Entry):
+    """What one transaction of a redrive did for one source partition. Lists hold source offsets, by output."""
+
+    request: str
+    source: str
+    partition: int
+    delivered: dict[str, list[int]] = {}
+    # Not written, because the compacted output has a later record for the key. These are settled too.
+    superseded: dict[str, list[int]] = {}
+    # Totals for the whole request, by cause, of the dead letters that stay. Set on its last entry.
+    left: dict[str, int] | None = None
+
+
 Request: TypeAlias = Resume | Promotion | Redrive

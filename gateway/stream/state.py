@@ -3,7 +3,8 @@
 Each contract has its own, so that one contract's open transaction never blocks another's reads.
 """
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Annotated, TypeVar
 from uuid import uuid4
@@ -12,14 +13,14 @@ from confluent_kafka import KafkaError, KafkaException
 from pydantic import Field, TypeAdapter, ValidationError
 
 from gateway.cluster import REQUEST_TIMEOUT_S, Cluster, Topic
-from gateway.stream.ledger import Entry, Ledger, Progress, Request, Setup
+from gateway.stream.ledger import Entry, Ledger, Progress, Redriven, Request, Setup
 from gateway.stream.reader import read_partition
 
 LEDGERS, REQUESTS, REDRIVES = range(3)
 
 T = TypeVar("T")
 _REQUEST: TypeAdapter[Request] = TypeAdapter(Annotated[Request, Field(discriminator="kind")])
-_PROGRESS, _SETUP = TypeAdapter(Progress), TypeAdapter(Setup)
+_PROGRESS, _SETUP, _REDRIVEN = TypeAdapter(Progress), TypeAdapter(Setup), TypeAdapter(Redriven)
 _CONFIG = {
     "cleanup.policy": "compact",
     # Only closed segments are compacted, and a worker reads the rest whenever it takes a partition.
@@ -47,12 +48,23 @@ def ledger_writes(source: str, partition: int, old: Ledger, new: Ledger) -> Iter
         yield StateWrite(LEDGERS, f"setup/{source}/{partition}", new.setup)
 
 
+def settled_offsets(redrives: Iterable[Redriven], source: str) -> dict[tuple[int, str], set[int]]:
+    """Return, by partition and output, the source offsets whose dead letters a redrive has dealt with."""
+    settled: dict[tuple[int, str], set[int]] = defaultdict(set)
+    for entry in redrives:
+        if entry.source == source:
+            for topic, offsets in (*entry.delivered.items(), *entry.superseded.items()):
+                settled[entry.partition, topic].update(offsets)
+    return settled
+
+
 class StateTopic:
     def __init__(self, cluster: Cluster, contract_name: str) -> None:
         self._cluster = cluster
         self.name = f"_gateway_state.{contract_name}"
         self._requests: dict[str, Request] = {}
-        self._requests_read = 0
+        self._redrives: dict[str, Redriven] = {}
+        self._requests_read = self._redrives_read = 0
 
     def ensure(self, replication: int) -> Topic:
         topic = self._cluster.ensure_topic(self.name, partitions=3, replication=replication, config=_CONFIG)
@@ -98,6 +110,13 @@ class StateTopic:
         self._requests |= {key: self.parse(_REQUEST, key, value) for key, value in entries.items()}
         self._requests_read = end
         return list(self._requests.values())
+
+    def redrives(self) -> list[Redriven]:
+        """Return what redrives have done so far. Later calls read only what is new."""
+        entries, end = self.entries(REDRIVES, self._redrives_read)
+        self._redrives |= {key: self.parse(_REDRIVEN, key, value) for key, value in entries.items()}
+        self._redrives_read = end
+        return list(self._redrives.values())
 
     def submit(self, request: Request) -> None:
         errors: list[KafkaError | None] = []
