@@ -9,8 +9,10 @@ import fastavro
 import jiter
 
 from gateway.pipeline.offline import OfflineContract, Verdict
+from gateway.schema.avro.binary import MAX_EMPTY_ITEMS, read_long
 from gateway.schema.avro.parse import parse_avro
 from gateway.schema.avro.reader import compile_skipper
+from gateway.schema.avro.writer import is_bare_bytes
 from gateway.schema.model import SchemaError
 from gateway.schema.values import ValueFault
 
@@ -38,7 +40,7 @@ def _json_lines(
                 continue
             try:
                 value = jiter.from_json(line.encode(), float_mode="decimal", catch_duplicate_keys=True)
-            except ValueError as error:
+            except (ValueError, ArithmeticError) as error:
                 # The parser's own text can quote a key.
                 problem = "repeats a key" if "duplicate" in str(error) else "is not one complete JSON value"
                 yield contract.refuse(ValueFault("bad-json", f"line {number} {problem}"))
@@ -65,13 +67,19 @@ def _container(
         if block is None:
             return
         data, position = block.bytes_.getvalue(), 0
+        if not 0 <= block.num_records <= max(len(data), MAX_EMPTY_ITEMS):
+            raise UnreadableSamples("a block of the Avro container states an impossible number of records")
         for _ in range(block.num_records):
             try:
                 start, position = position, skip(data, position)
             except ValueFault as fault:
                 yield contract.refuse(fault)
                 raise UnreadableSamples("the records after a damaged one cannot be found") from None
+            if is_bare_bytes(writer.type):
+                start = read_long(data, start)[1]
             yield contract.check_bytes(data[start:position], writer, version=version, timestamp=timestamp)
+        if position != len(data):
+            raise UnreadableSamples("a block of the Avro container has bytes left over after its records")
 
 
 @contextmanager

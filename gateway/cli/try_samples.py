@@ -45,6 +45,8 @@ def try_samples(folder: Path, file: io.BufferedReader, version: int | None, outp
             totals.update([*verdict.values, *[contract.dead_letters] * bool(verdict.violations)])
     except UnreadableSamples as error:
         raise Failure(f"{file.name}: {error}", ExitCode.COULD_NOT_CHECK) from None
+    if not number:
+        raise Failure(f"{file.name} holds no records", ExitCode.COULD_NOT_CHECK)
     if output_format == "text":
         print(f"\n{number:,} records" + "".join(f", {count:,} to {topic}" for topic, count in totals.items()))
     sys.exit(ExitCode.REFUSED if totals[contract.dead_letters] else ExitCode.DONE)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from hashlib import sha256
-from itertools import combinations, pairwise
+from itertools import combinations, islice, pairwise
 from pathlib import Path
 
 from gateway.contract.diagnostics import ContractError, Diagnostic
@@ -17,6 +17,7 @@ from gateway.contract.document import (
 from gateway.contract.expressions import check_condition
 from gateway.contract.migration import plan_migration
 from gateway.contract.model import Contract, Migration, Output, Rule, Version
+from gateway.contract.places import MAX_PLACES, Place
 from gateway.contract.source import SourceFile, Spot, read_text
 from gateway.contract.tags import apply_tags, check_policies, tags_in_use
 from gateway.schema.avro.parse import parse_avro
@@ -175,6 +176,10 @@ def _schema(name: str, spot: Spot) -> Schema | None:
                 fix="correct the schema",
             )
         )
+        return None
+    if next(islice(Place(schema.type).walk(), MAX_PLACES, None), None):
+        message = f"{name} has over {MAX_PLACES:,} field paths"
+        spot.report("schema-too-large", message, "split the record, or nest shared types less often")
         return None
     for warning in schema.warnings:
         spot.report("schema-flaw", warning, f"correct {name}", severity="warning")

@@ -9,6 +9,10 @@ from gateway.schema.convert import branches_of
 from gateway.schema.types import NULL, Array, Field, Map, Record, Scalar, Type, Union, join_path
 
 MAP_KEY = "{key}"
+# Ends a mark that is true of a map's values and not of its keys.
+VALUES_ONLY = "[]"
+# Tags and mappings are checked place by place, and records that name each other multiply the places.
+MAX_PLACES = 200_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,13 +39,14 @@ class Place:
 
     def items(self, collection: Array | Map) -> Place:
         path, tags = join_path(self.path, "[]"), self.tags | self.item_tags
-        return replace(self, type=collection.items, path=path, tags=tags, item_tags=frozenset())
+        mark = self.protected_by and self.protected_by.removesuffix(VALUES_ONLY)
+        return Place(collection.items, path, tags, frozenset(), mark, self.owner)
 
     def keys(self) -> Place:
         return replace(self, type=Scalar("string"), path=self.path + MAP_KEY, item_tags=frozenset())
 
     def as_type(self, type_: Type) -> Place:
-        return replace(self, type=type_)
+        return Place(type_, self.path, self.tags, self.item_tags, self.protected_by, self.owner)
 
     def inner(self) -> Iterator[Place]:
         """Yield the places one level down."""
@@ -69,15 +74,17 @@ class Place:
             places = following
         return places
 
-    def walk(self, within: frozenset[tuple[Type, frozenset[str]]] = frozenset()) -> Iterator[Place]:
+    def walk(self) -> Iterator[Place]:
         """Yield this place and all below it. A record inside itself is entered again only for new tags."""
-        yield self
-        if isinstance(self.type, Record):
-            if (self.type, self.tags) in within:
-                return
-            within |= {(self.type, self.tags)}
-        for place in self.inner():
-            yield from place.walk(within)
+        pending: list[tuple[Place, frozenset[object]]] = [(self, frozenset())]
+        while pending:
+            place, within = pending.pop()
+            yield place
+            if isinstance(place.type, Record):
+                if (place.type, place.tags) in within:
+                    continue
+                within |= {(place.type, place.tags)}
+            pending += [(inner, within) for inner in place.inner()][::-1]
 
     def leaves(self) -> Iterator[Place]:
         """Yield the places that hold data of their own."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -17,13 +18,14 @@ from gateway.pipeline.keys import Keys
 from gateway.pipeline.outcome import Outcome, Route, Stage, Violation, rejection
 from gateway.pipeline.protection import Protection, refuse_exposure, visible_bytes
 from gateway.pipeline.symbols import Composite, Local, Symbol, Wire
-from gateway.schema.avro.reader import READ_ERRORS, explain
+from gateway.schema.avro.reader import READ_ERRORS, compile_skipper, explain
 from gateway.schema.convert import Converters
 from gateway.schema.demand import WHOLE
 from gateway.schema.types import STRING, Record, Type, join_path
 from gateway.schema.values import ValueFault
 
 _MAX_DRIFT_FIELDS = 20
+_BACKSLASH = "\\"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -100,19 +102,29 @@ class _Compiler:
         self._keys = keys
         self._builder = builder
         self._constant = builder.constant
+        self._skipper = cache(lambda: compile_skipper(builder.input.type))
         self._body = body = builder.body
         with body.nest("try:"):
             self._reading = body.fork()
         with body.nest(f"except {self._constant(READ_ERRORS)} as error:"):
-            body.line(f"return {self._constant(self._unreadable)}(error, len(data))")
+            body.line(f"return {self._constant(self._unreadable)}(error, data, start)")
         if contract.protects:
-            body.line(f"visible = {self._constant(visible_bytes)}(key, headers) if headers else key or b''")
+            body.line("visible = key or b''")
+            # A backslash in a JSON key can spell a value with other bytes than its own.
+            gather = f"visible = {self._constant(visible_bytes)}(key, headers)"
+            body.line(f"if headers or {ord(_BACKSLASH)} in visible: {gather}")
         # Protected input values are computed here, once for all outputs.
         self._shared_block = body.fork()
         self._shared: dict[tuple[Wire, Policy], tuple[Symbol, str]] = {}
 
-    def _unreadable(self, error: Exception, size: int) -> Outcome:
-        fault = explain(error, size)
+    def _unreadable(self, error: Exception, data: bytes, start: int) -> Outcome:
+        fault = explain(error, len(data))
+        if fault.rule == "truncated":
+            # The route notices a cut some fields late, so read again to name the right one.
+            try:
+                self._skipper()(data, start)
+            except ValueFault as exact:
+                fault = exact if exact.rule == fault.rule else fault
         return rejection("decode", fault.rule, fault.message, fault.field, self._topics)
 
     def compile(self, version: Version, writer: Type) -> Route:

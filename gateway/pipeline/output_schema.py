@@ -4,9 +4,10 @@ import json
 from typing import Any
 
 from gateway.contract.model import Output
-from gateway.contract.places import Place
+from gateway.contract.places import VALUES_ONLY, Place
 from gateway.schema.avro.parse import full_name, load_json
-from gateway.schema.types import PROTECTED_MARK, Record
+from gateway.schema.convert import branches_of
+from gateway.schema.types import PROTECTED_MARK, Map, Record
 
 
 def policies_by_path(output: Output) -> dict[str, str]:
@@ -22,7 +23,7 @@ def output_schema(output: Output) -> str:
     for place in Place(output.version.type).walk():
         if isinstance(place.type, Record):
             for below in place.inner():
-                policies.setdefault(below.owner, set()).add(output.policy(below.tags | below.item_tags))
+                policies.setdefault(below.owner, set()).add(_mark_of(below, output))
     # A mark stands on a named type's field, so it is only true if all uses of the type agree.
     marks = {
         owner: next(iter(each)) for owner, each in policies.items() if len(each) == 1 and each != {"keep"}
@@ -30,6 +31,12 @@ def output_schema(output: Output) -> str:
     document = load_json(output.version.schema.text)
     _mark(document, "", marks)
     return json.dumps(document, separators=(",", ":"))
+
+
+def _mark_of(field: Place, output: Output) -> str:
+    policy = output.policy(field.tags | field.item_tags)
+    has_keys = any(isinstance(branch, Map) for branch in branches_of(field.type))
+    return policy + VALUES_ONLY if has_keys and policy != output.policy(field.tags) else policy
 
 
 def _mark(node: Any, namespace: str, marks: dict[tuple[str, str], str]) -> None:

@@ -110,7 +110,13 @@ class Pipeline:
         if schema is None:
             self._unknown.add(identifier)
             raise _unknown_schema()
-        writer = schema.type
+        try:
+            return self._compile_for(schema.type, stated)
+        except RecursionError:
+            # Kept like any route, or each record would pay for the attempt again.
+            return self._refusing(ValueFault("unusable-schema", "the writer's schema nests too deeply"))
+
+    def _compile_for(self, writer: Type, stated: Version | None) -> Route:
         if stated:
             return self._route_as(stated, writer)
         otherwise = self._route_as(self.version_of(writer), writer)

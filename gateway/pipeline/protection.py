@@ -30,13 +30,21 @@ def mask(text: str) -> str:
     return text[0] + "***" if len(text) > 3 else "***"
 
 
+def _use(place: Place) -> object:
+    return place.owner, place.path.rpartition(".")[2], place.type
+
+
 class Protection:
     """One output's policies. `applied` gives the leaves that arrive protected, with their policy."""
 
     def __init__(self, output: Output, keys: Keys | None, applied: Mapping[str, str] | None = None) -> None:
         self._output = output
         self._keys = keys
-        self._applied = applied or {}
+        self._applied: dict[object, str | None] = {}
+        for leaf in Place(output.version.type).leaves() if applied else ():
+            mark = self._applied[leaf.path] = (applied and applied.get(leaf.path)) or None
+            if self._applied.setdefault(_use(leaf), mark) != mark:
+                self._applied[_use(leaf)] = None
         self._open: dict[tuple[Type, frozenset[str]], Protect] = {}
 
     def policy(self, place: Place) -> Policy:
@@ -44,7 +52,9 @@ class Protection:
         if policy == "mask" and place.path.endswith(MAP_KEY):
             # Masked keys would collide, and entries would be lost.
             policy = "hash"
-        return "keep" if place.type == NULL or self._applied.get(place.path) == policy else policy
+        # Below a record that holds itself, paths go on for ever, and the field stands for them all.
+        applied = self._applied.get(place.path, self._applied.get(_use(place)))
+        return "keep" if place.type == NULL or applied == policy else policy
 
     def changes(self, place: Place) -> bool:
         return any(self.policy(leaf) != "keep" for leaf in place.leaves())
@@ -134,9 +144,10 @@ class Protection:
         return lambda content: hmac(content).hex().encode()
 
 
-def visible_bytes(key: bytes | None, headers: Headers) -> bytes:
+def visible_bytes(key: bytes | None, headers: Headers | None) -> bytes:
     """Everything that `refuse_exposure` looks at, for a quick first test."""
-    return b"".join([key or b"", *[value for _, value in headers if value]])
+    parts = [key or b"", *[value for _, value in headers or () if value]]
+    return b"".join(parts + _json_leaves(key) if key and b"\\" in key else parts)
 
 
 def refuse_exposure(
@@ -185,9 +196,11 @@ def _key_holds(key: bytes, text: bytes, avro: bytes) -> bool:
         # A short encoding turns up inside another field by chance.
         body = key[PREFIX_BYTES:]
         return body == avro or (len(avro) >= _MIN_EXPOSED_HEADER_BYTES and avro in body)
-    if key[0] in b'"{[' and text in key:
-        try:
-            return any(text == each for each, _ in _spellings(json.loads(key)))
-        except (ValueError, RecursionError):
-            return False
-    return False
+    return (text in key or b"\\" in key) and text in _json_leaves(key)
+
+
+def _json_leaves(key: bytes) -> list[bytes]:
+    try:
+        return [text for text, _ in _spellings(json.loads(key))] if key[0] in b'"{[' else []
+    except (ValueError, RecursionError):
+        return []

@@ -162,6 +162,9 @@ class Wire(Symbol):
         return self._fields[name]
 
     def read(self, block: Block, reader: ReaderEmitter) -> None:
+        if not self._path and isinstance(self.type, Record) and self.type.fields:
+            # Split or not, the root must count alike towards the limit on nesting.
+            self.field(next(iter(self.type.fields)))
         if not self._fields:
             value = reader.read(block, self.type, self._demand, self._path)
             if self._demand:

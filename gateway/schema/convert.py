@@ -83,7 +83,8 @@ class Converters:
 
     def __init__(self, *, narrowing: bool) -> None:
         self.narrowing = narrowing
-        self._open: dict[tuple[Record, Record], Convert] = {}
+        self._records: dict[tuple[Record, Record], Convert] = {}
+        self._mismatches: dict[tuple[Record, Record], Mismatch] = {}
 
     def converter(self, source: Type, target: Type, path: str) -> Convert | None:
         """Raises Mismatch if the types have no value in common."""
@@ -92,7 +93,10 @@ class Converters:
         if isinstance(source, Union) or isinstance(target, Union):
             return self._union(source, target, path)
         if isinstance(source, Record) and isinstance(target, Record):
-            return self._open.get((source, target)) or self._record(source, target, path)
+            convert = self._records.get((source, target)) or self._record(source, target)
+            if mismatch := self._mismatches.get((source, target)):
+                raise Mismatch(mismatch.message, join_path(path, mismatch.field))
+            return at_field(path, convert)
         if (
             isinstance(source, Array | Map)
             and isinstance(target, Array | Map)
@@ -152,24 +156,30 @@ class Converters:
                     else:
                         yield join_path(where, name)
 
-    def _record(self, source: Record, target: Record, path: str) -> Convert:
+    def _record(self, source: Record, target: Record) -> Convert:
+        """Made once, with paths from the record itself: the ways to reach a type can be exponential."""
         steps: list[tuple[str, str | None, Convert, Any]] = []
 
+        mismatch = None
+
         def convert_record(value: Any) -> Any:
+            # A record inside this one can hold this function from before the mismatch was found.
+            if mismatch:
+                raise Mismatch(mismatch.message, mismatch.field)
             return {
                 name: default if origin is None else convert(value[origin])
                 for name, origin, convert, default in steps
             }
 
-        self._open[source, target] = convert_record
+        self._records[source, target] = convert_record
         try:
-            for origin, member in self.fields(source, target, path):
-                convert = origin and self.converter(origin.type, member.type, join_path(path, member.name))
+            for origin, member in self.fields(source, target, ""):
+                convert = origin and self.converter(origin.type, member.type, member.name)
                 steps.append(
                     (member.name, origin.name if origin else None, convert or _unchanged, member.default)
                 )
-        finally:
-            del self._open[source, target]
+        except Mismatch as found:
+            mismatch = self._mismatches[source, target] = found
         return convert_record
 
     def _union(self, source: Type, target: Type, path: str) -> Convert:
@@ -213,13 +223,18 @@ class Converters:
         stored_alike = _stored_alike(source, target)
         if not (stored_alike or self.narrowing):
             raise _mismatch(source, target, path)
-        fit = Fitters().fitter(target, path)
+        fit = Fitters().fitter(target, "")
         if isinstance(source, Enum) and isinstance(target, Enum) and target.default and not self.narrowing:
             symbols, default = frozenset(target.symbols), target.default
             return lambda symbol: symbol if symbol in symbols else default
-        if takes(target, kind_of(source)):
-            return fit
-        if all(meanings) or not stored_alike or isinstance(source, Enum) or isinstance(target, Enum):
+        kinds = {kind_of(source), kind_of(target)}
+        # A UUID in a fixed is its 16 bytes, and not the bytes of its text.
+        raw_uuid = isinstance(source, Fixed) and stored_alike and kinds == {"string", "bytes"}
+        if takes(target, kind_of(source)) and not raw_uuid:
+            return at_field(path, fit)
+        # Avro lets text be read as bytes, but a decimal's bytes are not its digits.
+        unrelated = all(meanings) or not stored_alike or kinds == {"string", "decimal"}
+        if unrelated or isinstance(source, Enum) or isinstance(target, Enum):
             raise _mismatch(source, target, path)
         # Only one side has a logical type, so the stored value is what they share.
         reinterpret = to_wire(source) or from_wire(target) or _unchanged

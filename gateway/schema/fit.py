@@ -80,13 +80,13 @@ def _kind_of_value(value: object) -> str:
 
 
 def at_field(path: str, convert: Convert) -> Convert:
-    """Name the field in the faults of `convert`."""
+    """Put `path` before the field that the faults of `convert` name."""
 
     def located(value: Any) -> Any:
         try:
             return convert(value)
         except ValueFault as fault:
-            raise ValueFault(fault.rule, fault.message, fault.field or path) from None
+            raise ValueFault(fault.rule, fault.message, join_path(path, fault.field)) from None
 
     return located
 
@@ -101,13 +101,13 @@ class Fitters:
     def __init__(self, *, from_json: bool = False, nameable: Container[str] | None = ()) -> None:
         self._from_json = from_json
         self._nameable = nameable
-        self._open: dict[Record, Convert] = {}
+        self._records: dict[Record, Convert] = {}
 
     def fitter(self, target: Type, path: str) -> Convert:
         if isinstance(target, Union):
             return self._union(target, path)
         if isinstance(target, Record):
-            return self._open.get(target) or self._record(target, path)
+            return at_field(path, self._records.get(target) or self._record(target))
         if not isinstance(target, Array | Map):
             return at_field(path, self._leaf(target))
         item = self.fitter(target.items, join_path(path, "[]"))
@@ -122,28 +122,29 @@ class Fitters:
 
         return fit_collection
 
-    def _record(self, target: Record, path: str) -> Convert:
+    def _record(self, target: Record) -> Convert:
+        """Made once, with paths from the record itself: the ways to reach a type can be exponential."""
         members: dict[str, tuple[Convert, Any]] = {}
 
         def fit_record(value: Any) -> Any:
             if type(value) is not dict:
-                raise _wrong_type(value, target, path)
+                raise _wrong_type(value, target)
             for name in value:
                 if name not in members:
                     named = type(name) is str and (self._nameable is None or name in self._nameable)
-                    field = join_path(path, name) if named else path
-                    raise ValueFault("undeclared-field", "the schema has no such field", field)
+                    raise ValueFault(
+                        "undeclared-field", "the schema has no such field", name if named else ""
+                    )
             fitted = {}
             for name, (fit, default) in members.items():
                 fitted[name] = fit(value[name]) if name in value else default
                 if fitted[name] is NO_DEFAULT:
-                    raise ValueFault("missing-field", "the field is required", join_path(path, name))
+                    raise ValueFault("missing-field", "the field is required", name)
             return fitted
 
-        self._open[target] = fit_record
+        self._records[target] = fit_record
         for name, member in target.fields.items():
-            members[name] = self.fitter(member.type, join_path(path, name)), member.default
-        del self._open[target]
+            members[name] = self.fitter(member.type, name), member.default
         return fit_record
 
     def _union(self, target: Union, path: str) -> Convert:
@@ -151,16 +152,22 @@ class Fitters:
         kinds = [kind_of(branch) for branch in target.branches]
         labels = {label: i for i, branch in enumerate(target.branches) for label in _labels(branch)}
 
+        # A float would round what a double keeps. A record's fault would name a map's key as a stray field.
+        order = sorted(
+            range(len(fitters)),
+            key=lambda i: target.branches[i] == Scalar("float") or isinstance(target.branches[i], Record),
+        )
+
         def fit_branch(value: Any) -> tuple[int, Any]:
             kind = _kind_of_value(value)
             if self._from_json and kind == "decimal" and "decimal" not in kinds:
                 kind = "double"
             fitted, faults = [], []
             for own_kind in (True, False):
-                for index, fit in enumerate(fitters):
+                for index in order:
                     if (kinds[index] == kind) is own_kind and (kind == "null" or kinds[index] != "null"):
                         try:
-                            fitted.append((index, fit(value)))
+                            fitted.append((index, fitters[index](value)))
                         except ValueFault as fault:
                             faults.append(fault)
                 if len(fitted) > 1 and kind == "map":
@@ -274,7 +281,7 @@ def _exact_double(number: int) -> float:
 
 
 def _nearest_double(number: float | Decimal) -> float:
-    if isinstance(number, Decimal) and math.isinf(number):
+    if isinstance(number, Decimal) and number.is_finite() and math.isinf(number):
         raise ValueFault("out-of-range", "too large for a double")
     return float(number)
 

@@ -55,10 +55,10 @@ def to_wire(type_: Scalar | Fixed) -> Convert | None:
     if name == "uuid":
         return _uuid_text if isinstance(type_, Scalar) else lambda text: UUID(_uuid_text(text)).bytes
     if name == "big-decimal":
-        return _write_big_decimal
+        return lambda value: _write_big_decimal(_finite(value))
     if logical and name == "decimal":
         size = type_.size if isinstance(type_, Fixed) else None
-        return lambda value: _signed_bytes(_unscaled(value, logical), size)
+        return lambda value: _signed_bytes(_unscaled(_finite(value), logical), size)
     return None
 
 
@@ -91,6 +91,12 @@ def _uuid_text(text: str) -> str:
 
 def _excess_precision() -> ValueFault:
     return ValueFault("excess-precision", "the decimal has more digits than its type allows")
+
+
+def _finite(value: Decimal) -> Decimal:
+    if not value.is_finite():
+        raise ValueFault("out-of-range", "a decimal must be finite")
+    return value
 
 
 def _read_decimal(stored: bytes, limit: int, scale: int) -> Decimal:

@@ -27,6 +27,7 @@ from gateway.schema.types import (
     Scalar,
     Type,
     Union,
+    children,
 )
 from gateway.schema.values import Branch, ValueFault
 
@@ -88,6 +89,7 @@ class _Parser:
     def __init__(self) -> None:
         self.warnings: list[str] = []
         self._named: dict[str, Named] = {}
+        self._tags_of_named: dict[str, list[str]] = {}
         self._extents: dict[Record, tuple[int, int]] = {}
         self._defaults: list[tuple[Record, Field, Any]] = []
         self._text = ""
@@ -170,6 +172,7 @@ class _Parser:
         name = full_name(node, namespace)
         if name in self._named or name in _PRIMITIVES:
             raise self._error(f"the type {name!r} is defined twice", node["name"])
+        self._tags_of_named[name] = self._names(node, "confluent:tags")
         own_namespace = name.rpartition(".")[0]
         return name, tuple(_qualify(alias, own_namespace) for alias in self._names(node, "aliases"))
 
@@ -220,11 +223,16 @@ class _Parser:
             if field_name in record.fields:
                 raise self._error(f"the record {name!r} has two fields named {field_name!r}", field_name)
             declared = self._required(entry, "type")
+            type_ = self._type(declared, name.rpartition(".")[0], depth + 1)
+            tags = self._names(entry, "confluent:tags") + self._misplaced_tags(declared)
+            # A named type's tags hold wherever it is used, and a root record's have no field to go on.
+            for named in (record, *_named_within(type_)):
+                tags += self._tags_of_named[named.name]
             member = record.fields[field_name] = Field(
                 field_name,
-                self._type(declared, name.rpartition(".")[0], depth + 1),
+                type_,
                 aliases=tuple(self._names(entry, "aliases")),
-                tags=frozenset(self._names(entry, "confluent:tags") + self._misplaced_tags(declared)),
+                tags=frozenset(tags),
                 protected_by=str(entry[PROTECTED_MARK]) if PROTECTED_MARK in entry else None,
             )
             if "default" in entry:
@@ -238,9 +246,8 @@ class _Parser:
             return [tag for branch in node for tag in self._misplaced_tags(branch)]
         if not isinstance(node, dict):
             return []
-        return self._names(node, "confluent:tags") + self._misplaced_tags(
-            node.get("items", node.get("values"))
-        )
+        inner = [node.get(key) for key in ("items", "values", "type")]
+        return self._names(node, "confluent:tags") + self._misplaced_tags(inner)
 
     def _measure(self, record: Record) -> None:
         """Records that name each other can multiply a short text into a vast required value."""
@@ -254,6 +261,13 @@ class _Parser:
                 f"{record.name!r} needs over {MAX_REQUIRED_VALUES:,} values or {MAX_SCHEMA_DEPTH} levels"
             )
         self._extents[record] = values, depth
+
+
+def _named_within(type_: Type) -> list[Named]:
+    """Return the named types that a field holds itself, and not through another record."""
+    if isinstance(type_, Named):
+        return [type_]
+    return [named for inner in children(type_) for named in _named_within(inner)]
 
 
 def _default_value(stated: Any, type_: Type) -> Any:

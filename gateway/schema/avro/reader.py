@@ -12,6 +12,7 @@ from struct import error as StructError
 
 from gateway.codegen import Block, Module, failure_site
 from gateway.schema.avro import binary
+from gateway.schema.cycles import Cycles
 from gateway.schema.demand import WHOLE, Demand
 from gateway.schema.logical import from_wire, needs_check
 from gateway.schema.types import (
@@ -23,7 +24,6 @@ from gateway.schema.types import (
     Scalar,
     Type,
     Union,
-    is_recursive,
     join_path,
 )
 from gateway.schema.values import Branch, ValueFault
@@ -50,11 +50,13 @@ def explain(error: Exception, size: int) -> ValueFault:
 
 
 def compile_skipper(type_: Type) -> Callable[[bytes, int], int]:
-    """Return a function that checks the value at a position, and returns where it ends."""
+    """Return a function that checks the value at a position, and returns where it ends.
+
+    Unlike a route, it finds a cut in the very field that was cut.
+    """
     module = Module()
     body = module.function("skip", "data", "p", "depth", "empty_items")
-    ReaderEmitter(module).read(body, type_, None, "")
-    body.line("if p > len(data): raise IndexError")
+    ReaderEmitter(module, careful=True).read(body, type_, None, "")
     body.line("return p")
     generated = module.build("skip")
 
@@ -68,12 +70,13 @@ def compile_skipper(type_: Type) -> Callable[[bytes, int], int]:
 
 
 class ReaderEmitter:
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, *, careful: bool = False) -> None:
+        self._careful = careful
         self._module = module
         self._constant = module.constant
         self._functions: dict[tuple[Type, Demand | None], str] = {}
         self._copies: Counter[Record] = Counter()
-        self._recursive = cache(is_recursive)
+        self._recursive = Cycles().holds_itself
         self._least_bytes = cache(self._measure)
         self._counts_empty_items = False
 
@@ -205,11 +208,9 @@ class ReaderEmitter:
         wanted = wanted or needs_check(type_)
         stored = self._stored(block, type_, wanted=wanted)
         meaning = from_wire(type_) if wanted else None
-        if meaning is None:
-            return stored
-        if isinstance(type_, Fixed) or type_.kind == "bytes":
+        if self._careful or (meaning and (isinstance(type_, Fixed) or type_.kind == "bytes")):
             block.line("if p > len(data): raise IndexError")
-        return block.assign(f"{self._constant(meaning)}({stored})")
+        return block.assign(f"{self._constant(meaning)}({stored})") if meaning else stored
 
     def _stored(self, block: Block, type_: Scalar | Fixed, *, wanted: bool) -> str:
         if isinstance(type_, Fixed):
