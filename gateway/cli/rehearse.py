@@ -1,0 +1,140 @@
+"""`gateway migrate rehearse`."""
+
+import json
+import math
+import os
+import secrets
+import sys
+from contextlib import AbstractContextManager
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from gateway.cli.common import (
+    ExitCode,
+    Failure,
+    bootstrap_option,
+    contracts_argument,
+    format_option,
+    option,
+    registry_option,
+)
+from gateway.cli.progress import progress_bar
+
+if TYPE_CHECKING:
+    from gateway.cluster import Cluster
+    from gateway.registry.interface import Registry
+
+_DEFAULT_SAMPLE = 10_000
+
+
+def existing_registry(location: str, cluster: "Cluster") -> "AbstractContextManager[Registry]":
+    """Starting the embedded registry would create its topic, which a command that only reads must not."""
+    from gateway.cli.connecting import started_registry
+    from gateway.registry.embedded import DEFAULT_TOPIC
+
+    topic = os.environ.get("GATEWAY_REGISTRY_TOPIC") or DEFAULT_TOPIC
+    if location == "embedded" and cluster.topic(topic) is None:
+        message = f"this cluster has no embedded registry ({topic}): give --registry the producers' URL"
+        raise Failure(message, ExitCode.COULD_NOT_CHECK)
+    return started_registry(location, cluster)
+
+
+def _milliseconds(_context: click.Context, _parameter: click.Parameter, stated: str | None) -> int | None:
+    if stated is None:
+        return None
+    try:
+        moment = datetime.fromisoformat(stated)
+    except ValueError:
+        moment = None
+    if moment is None or moment.tzinfo is None:
+        raise click.BadParameter("write a time with its zone, such as 2027-01-31T09:00:00Z")
+    # Kafka reads a negative time as a special request.
+    return max(int(moment.timestamp() * 1000), 0)
+
+
+@click.command()
+@contracts_argument()
+@bootstrap_option()
+@registry_option()
+@option(
+    "--sample",
+    type=click.IntRange(min=1),
+    help=f"About this many records, spread over the range. By default {_DEFAULT_SAMPLE:,}, or all of a stated range.",
+)
+@option("--from-offset", type=click.IntRange(min=0), help="The first offset, in each partition.")
+@option("--to-offset", type=click.IntRange(min=0), help="The last offset, in each partition.")
+@option("--since", metavar="TIME", callback=_milliseconds, help="Only records from this time on.")
+@option("--until", metavar="TIME", callback=_milliseconds, help="Only records before this time.")
+@option("--partition", "partitions", type=click.IntRange(min=0), multiple=True, help="Only this partition.")
+@option(
+    "--max-failure-percent",
+    type=click.FloatRange(0, 100),
+    default=0.0,
+    help="Exit with 1 if a greater share of the records would be dead letters.",
+)
+@option("--fail-on-loss", is_flag=True, help="Also exit with 1 if a round trip loses a field.")
+@option("--examples", type=click.IntRange(0, 100), default=2, help="Records to show for each failure.")
+@format_option()
+def rehearse(
+    folder: Path,
+    bootstrap: str,
+    registry: str,
+    sample: int | None,
+    from_offset: int | None,
+    to_offset: int | None,
+    since: int | None,
+    until: int | None,
+    partitions: tuple[int, ...],
+    max_failure_percent: float,
+    fail_on_loss: bool,
+    examples: int,
+    output_format: str,
+) -> None:
+    """Run the contract in DIR over real source records, and write nothing."""
+    from gateway.cli.connecting import connected
+    from gateway.cli.loading import configured_keys, one_contract_in
+    from gateway.migration.rehearse import Rehearsal
+    from gateway.migration.rehearse_sample import Selection, select
+    from gateway.pipeline.keys import Keys
+
+    if math.isnan(max_failure_percent):
+        raise Failure("--max-failure-percent must be a number from 0 to 100", ExitCode.MISUSE)
+    if from_offset is not None and to_offset is not None and from_offset > to_offset:
+        raise Failure("--from-offset is after --to-offset", ExitCode.MISUSE)
+    if since is not None and until is not None and since >= until:
+        raise Failure("--since is not before --until", ExitCode.MISUSE)
+    ranged = any(bound is not None for bound in (from_offset, to_offset, since, until))
+    selection = Selection(
+        sample=sample or (None if ranged else _DEFAULT_SAMPLE),
+        partitions=partitions,
+        from_offset=from_offset,
+        to_offset=to_offset,
+        since_ms=since,
+        until_ms=until,
+    )
+    contract = one_contract_in(folder)
+    keys = configured_keys() or Keys(secrets.token_hex(32))
+    with connected(bootstrap) as cluster:
+        source = cluster.topic(contract.source)
+        if source is None:
+            raise Failure(f"the source topic {contract.source} does not exist", ExitCode.COULD_NOT_CHECK)
+        if max(partitions, default=0) >= source.partitions:
+            raise Failure(f"{source.name} has only partitions 0 to {source.partitions - 1}", ExitCode.MISUSE)
+        with (
+            existing_registry(registry, cluster) as schemas,
+            progress_bar(f"Rehearsing {contract.name}") as show,
+        ):
+            rehearsal = Rehearsal(contract, cluster, source, schemas, keys, examples=examples)
+            for run in select(cluster, source, selection, show):
+                rehearsal.take(run)
+    report = rehearsal.report
+    if not report.records:
+        raise Failure(
+            f"{source.name} has no records in that range, so nothing was rehearsed", ExitCode.COULD_NOT_CHECK
+        )
+    refusals = report.refusals(max_failure_percent, fail_on_loss=fail_on_loss)
+    click.echo(json.dumps(report.as_json(refusals)) if output_format == "json" else report.as_text(refusals))
+    sys.exit(ExitCode.REFUSED if refusals else ExitCode.DONE)

@@ -1,0 +1,130 @@
+"""`verify --deep`: compares what was written with what today's contract makes of the source record."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+from gateway.cluster import Topic
+from gateway.contract.model import Contract, Output
+from gateway.migration.differences import differing_fields
+from gateway.migration.verify_cut import envelope_of, headers_of
+from gateway.pipeline import framing
+from gateway.pipeline.compiler import compile_reader
+from gateway.pipeline.dead_letter import DeadLetter
+from gateway.pipeline.keys import Keys
+from gateway.pipeline.outcome import Headers
+from gateway.pipeline.pipeline import MAX_COMPILED_SCHEMAS
+from gateway.registry.interface import Registry
+from gateway.schema.convert import Converters, Mismatch, same_encoding
+from gateway.schema.model import SchemaError
+from gateway.schema.values import ValueFault
+from gateway.stream.batch import Batch, Stalled, Transformer, Write
+from gateway.stream.schemas import ContractSchemas, fingerprint
+
+# By source offset. A record that the contract refuses has no entry.
+Expected: TypeAlias = Mapping[int, Write]
+
+_START = framing.PREFIX_BYTES
+
+
+class Recomputer:
+    """Runs source records through the code that the gateway runs, and writes nothing."""
+
+    def __init__(
+        self,
+        contract: Contract,
+        outputs: Sequence[Output],
+        topics: Mapping[str, Topic],
+        registry: Registry,
+        keys: Keys | None,
+    ) -> None:
+        schemas = ContractSchemas(contract, registry, keys)
+        self._keys = keys
+        self._transformer = Transformer(schemas.pipeline(outputs), topics, keys)
+        self.comparers = {
+            each.topic: Comparer(each, schemas, fingerprint(contract, each, keys)) for each in outputs
+        }
+
+    def expected(self, partition: int, records: Sequence[Any]) -> dict[str, Expected]:
+        batch = Batch(partition)
+        transform(self._transformer, records, batch)
+        at = len(framing.lineage(self._transformer.pipeline.contract.source, partition, 0)) - 1
+        return {
+            topic: {int((write[2][-1][1] or b"")[at:]): write for write in writes}
+            for topic, writes in batch.writes.items()
+        }
+
+    def lacks_schema(self, record: Any) -> bool:
+        if record.value() is None:
+            return False
+        process = self._transformer.pipeline.process
+        found = process(record.value(), record.key(), headers_of(record), record.timestamp()[1])[0]
+        return any(each.rule == "unknown-schema-id" for each in found)
+
+    def holds_original(self, letter: DeadLetter, record: Any) -> bool:
+        """Raises UnreadableDeadLetter."""
+        kept, sent = letter.original([self._keys] if self._keys else []), envelope_of(record)
+        return (kept.key, kept.value, list(kept.headers), letter.timestamp) == (
+            sent.key,
+            sent.value,
+            framing.original_headers(sent.headers),
+            record.timestamp()[1],
+        )
+
+
+def transform(transformer: Transformer, records: Sequence[Any], batch: Batch) -> None:
+    """A command does not wait for an outage to end, so it needs the cause itself."""
+    try:
+        transformer.transform(records, batch)
+    except Stalled as stalled:
+        raise stalled.__cause__ or stalled from None
+
+
+class Comparer:
+    def __init__(self, output: Output, schemas: ContractSchemas, fingerprint: str) -> None:
+        self.fingerprint = fingerprint
+        self._type = output.version.type
+        self._schemas = schemas
+        self._read_expected = compile_reader(self._type)
+        self._reader = lru_cache(MAX_COMPILED_SCHEMAS)(self._compile)
+
+    def differences(self, expected: Write, found: Write) -> list[str]:
+        parts = []
+        if expected[0] != found[0]:
+            parts.append("key")
+        if expected[1] != found[1]:
+            parts.append("timestamp")
+        if expected[2] != found[2] and _without_lineage(expected[2]) != _without_lineage(found[2]):
+            parts.append("headers")
+        wanted, value = expected[3], found[3]
+        if wanted is None or value is None:
+            return parts if wanted is value else [*parts, "value"]
+        read, same_schema = self._reader(value[:_START])
+        if same_schema and wanted[_START:] == value[_START:]:
+            return parts
+        if read is None:
+            return [*parts, "schema"]
+        try:
+            fields = differing_fields(self._read_expected(wanted, _START), read(value), self._type)
+        except (ValueFault, RecursionError):
+            return [*parts, "value"]
+        return [*parts, f"value ({', '.join(fields)})"] if fields else parts
+
+    def _compile(self, prefix: bytes) -> tuple[Callable[[bytes], Any] | None, bool]:
+        """Return a reader into today's type, if there is one, and whether the schema is today's."""
+        try:
+            schema = self._schemas.find(framing.read_frame(prefix, None)[0])
+            if schema is None:
+                return None, False
+            convert = Converters(narrowing=False).converter(schema.type, self._type, "")
+        except (ValueFault, SchemaError, Mismatch):
+            return None, False
+        read = compile_reader(schema.type)
+        return (
+            lambda value: convert(read(value, _START)) if convert else read(value, _START),
+            same_encoding(schema.type, self._type, names=True),
+        )
+
+
+def _without_lineage(headers: Headers) -> Headers:
+    return [each for each in headers if each[0] not in (framing.SOURCE_HEADER, framing.ORIGIN_HEADER)]
