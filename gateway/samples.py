@@ -38,6 +38,8 @@ def _json_lines(
         for number, line in enumerate(io.TextIOWrapper(file, encoding="utf-8-sig"), 1):
             if not line.strip():
                 continue
+            if number == 1 and line.strip() in ("[", "{", "[{"):
+                raise UnreadableSamples("put each record on one line, as `jq -c .` or `jq -c '.[]'` does")
             try:
                 value = jiter.from_json(line.encode(), float_mode="decimal", catch_duplicate_keys=True)
             except (ValueError, ArithmeticError) as error:

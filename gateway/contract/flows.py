@@ -68,7 +68,7 @@ class Flows:
                 self._flow(leaf, exposed or replace(target, tags=leaf.tags), spot)
 
     def records_read(self, expression: Expression, item: Place | None, result: Type) -> list[Place]:
-        """Return where the records of an expression's result can come from, each typed as the result."""
+        """Return where the records of an expression's result can come from."""
         outer = without_null(result)
         record = without_null(outer.items) if isinstance(outer, Array) else outer
         name = record.name if isinstance(record, Record) else ""
@@ -77,10 +77,7 @@ class Flows:
             found = [p for p in read.walk() if isinstance(p.type, Record) and p.type.name == name]
             if not found:
                 self._used.update(leaf.path for leaf in read.leaves())
-            for place in found:
-                if isinstance(outer, Array):
-                    place = replace(place, type=Array(place.type), path=place.path.removesuffix("[]"))
-                places.append(place)
+            places += found
         return places
 
     def check_drops(self, listed: Sequence[str], spot: Spot) -> None:

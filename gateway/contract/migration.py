@@ -102,7 +102,7 @@ class _Planner:
         if isinstance(shape, Record):
             step: Step = self._build(entry, target, shape, origin, item)
         elif isinstance(shape, Array | Map) and set(entry.below) == {"[]"} and origin:
-            step = self._for_each(entry, target, origin.copy, origin.place)
+            step = self._for_each(entry, target, origin.copy, origin.place, None)
         else:
             return self._misdirected(entry, target)
         optional = origin and accepts_null(origin.place.type) and accepts_null(target.type)
@@ -148,7 +148,10 @@ class _Planner:
                 entry.spot.report("unmapped-field", message, f"add '{place.path}: <expression>'")
         return Build(record, steps)
 
-    def _for_each(self, entry: _Entry, target: Place, collection: Copy | Compute, source: Place) -> Step:
+    def _for_each(
+        self, entry: _Entry, target: Place, collection: Copy | Compute, source: Place, item: Place | None
+    ) -> Step:
+        """`item` is where the elements come from, if an expression gathers them."""
         old, new = without_null(source.type), without_null(target.type)
         if not (isinstance(old, Array | Map) and isinstance(new, Array | Map) and type(old) is type(new)):
             message = f"{target.path} is {describe(new)}, but its source is {describe(old)}"
@@ -156,7 +159,7 @@ class _Planner:
             return _FAILED
         if isinstance(old, Map):
             self._flows.copy(source.keys(), target.keys(), entry.spot)
-        item = source.items(old)
+        item = item.as_type(old.items) if item else source.items(old)
         return ForEach(
             collection, self.plan(entry.below["[]"], target.items(new), _Origin(Copy(("item",)), item), item)
         )
@@ -194,12 +197,15 @@ class _Planner:
         elif set(entry.below) == {"[]"}:
             sources = self._flows.records_read(expression, item, known)
             tags = frozenset().union(*(source.tags for source in sources))
-            return self._for_each(entry, target, step, replace(next(iter(sources), Place(known)), tags=tags))
+            element = replace(sources[0], tags=tags) if sources else None
+            return self._for_each(entry, target, step, Place(known), element)
         elif entry.below:
             return self._misdirected(entry, target.as_type(known))
         elif self._convertible(known, target, entry.spot):
+            lists = [target.items(each) for each in branches_of(target.type) if isinstance(each, Array)]
+            destination = lists[0] if lists and isinstance(without_null(known), Array) else target
             for source in self._flows.records_read(expression, item, known):
-                self._flows.copy(source, target, entry.spot, verbatim=False)
+                self._flows.copy(source, destination, entry.spot, verbatim=False)
         return step
 
 

@@ -199,8 +199,8 @@ def check_policies(output: Output, spot: Spot) -> None:
 
 
 def _check_fit(place: Place, output: Output, spot: Spot, within: frozenset[object]) -> None:
-    policy, inner = output.policy(place.tags), list(place.inner())
-    if policy == "redact" or not (inner or isinstance(place.type, Record)):
+    policy = output.policy(place.tags)
+    if policy == "redact" or not isinstance(place.type, Record | Array | Map | Union):
         if place.type != NULL and not fits(policy, place.type):
             spot.report(
                 "policy-misfit",
@@ -210,5 +210,5 @@ def _check_fit(place: Place, output: Output, spot: Spot, within: frozenset[objec
             )
     elif (place.type, place.tags) not in within:
         entered = within | {(place.type, place.tags)} if isinstance(place.type, Record) else within
-        for below in inner:
+        for below in place.inner():
             _check_fit(below, output, spot, entered)

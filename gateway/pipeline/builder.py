@@ -12,6 +12,7 @@ from gateway.pipeline.symbols import Composite, Local, Mark, Symbol, View, Wire
 from gateway.schema.avro.reader import ReaderEmitter
 from gateway.schema.avro.writer import WriterEmitter, is_bare_bytes
 from gateway.schema.convert import Converters, same_encoding
+from gateway.schema.cycles import Cycles
 from gateway.schema.demand import WHOLE, Demand
 from gateway.schema.fit import Fitters, kind_of
 from gateway.schema.types import (
@@ -25,7 +26,6 @@ from gateway.schema.types import (
     Record,
     Type,
     has_branch_tags,
-    is_recursive,
     join_path,
     without_null,
 )
@@ -65,7 +65,8 @@ class Builder:
         self.body = self.module.function("route", "data", "start", "key", "headers", "timestamp")
         self._start, self._end = Mark(self.module, "start"), Mark(self.module, "")
         self._bare_input = is_bare_bytes(writer)
-        self._wire = Wire(self.module, writer, "", self._start, self._end, lazy=splice)
+        self._cycles = Cycles()
+        self._wire = Wire(self.module, writer, "", self._start, self._end, lazy=splice, cycles=self._cycles)
         self.input: Symbol = Local(self.module, writer, "data[start:]") if self._bare_input else self._wire
         self._writer = WriterEmitter(self.module)
         self._migration = Converters(narrowing=True)
@@ -82,7 +83,11 @@ class Builder:
         source = value.type
         if same_encoding(source, target, names=not converters.narrowing):
             return View(value, target)
-        if isinstance(source, Record) and isinstance(target, Record) and not (path and is_recursive(target)):
+        if (
+            isinstance(source, Record)
+            and isinstance(target, Record)
+            and not (path and self._cycles.holds_itself(target))
+        ):
             fields = {
                 member.name: self.convert(
                     block, value.field(origin.name), member.type, join_path(path, member.name), converters

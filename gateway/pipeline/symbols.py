@@ -11,8 +11,9 @@ from collections.abc import Mapping
 
 from gateway.codegen import Block, Module
 from gateway.schema.avro.reader import ReaderEmitter
+from gateway.schema.cycles import Cycles
 from gateway.schema.demand import WHOLE, Demand
-from gateway.schema.types import Record, Type, is_recursive, join_path
+from gateway.schema.types import Record, Type, join_path
 
 
 class Symbol(ABC):
@@ -128,7 +129,9 @@ class Mark:
 class Wire(Symbol):
     """A part of the input. With `lazy` off, all of it is built, as the general form does."""
 
-    def __init__(self, module: Module, type_: Type, path: str, start: Mark, end: Mark, *, lazy: bool) -> None:
+    def __init__(
+        self, module: Module, type_: Type, path: str, start: Mark, end: Mark, *, lazy: bool, cycles: Cycles
+    ) -> None:
         super().__init__(module, type_)
         self.wire = self if lazy else None
         self.start, self.end = start, end
@@ -137,7 +140,8 @@ class Wire(Symbol):
         self._name = module.name()
         self._demand = None if lazy else WHOLE
         self._fields: dict[str, Wire] = {}
-        self._splits = isinstance(type_, Record) and (not path or not is_recursive(type_))
+        self._splits = isinstance(type_, Record) and (not path or not cycles.holds_itself(type_))
+        self._cycles = cycles
 
     @property
     def has_own_fields(self) -> bool:
@@ -158,7 +162,9 @@ class Wire(Symbol):
             marks = [self.start, *(Mark(self.module) for _ in range(len(self.type.fields) - 1)), self.end]
             for member, start, end in zip(self.type.fields.values(), marks, marks[1:], strict=False):
                 path = join_path(self._path, member.name)
-                self._fields[member.name] = Wire(self.module, member.type, path, start, end, lazy=self._lazy)
+                self._fields[member.name] = Wire(
+                    self.module, member.type, path, start, end, lazy=self._lazy, cycles=self._cycles
+                )
         return self._fields[name]
 
     def read(self, block: Block, reader: ReaderEmitter) -> None:

@@ -125,8 +125,11 @@ class Converters:
     def routes(self, source: Type, target: Type) -> Iterator[tuple[Type, int | None]]:
         """Pair each branch of the source with the index of the target's branch that takes it, if any."""
         sources, targets = branches_of(source), branches_of(target)
+        by_name = {(type(each), each.name): i for i, each in enumerate(targets) if isinstance(each, Named)}
         for branch in sources:
-            index = matching_branch(branch, Union(targets))
+            index = by_name.get((type(branch), branch.name)) if isinstance(branch, Named) else None
+            if index is None:
+                index = matching_branch(branch, Union(targets))
             # Among several branches only the name tells a record's meaning: a Refund is no Charge.
             unambiguous = not isinstance(branch, Record) or not isinstance(without_null(source), Union)
             if index is None and self.narrowing and branch != NULL and unambiguous:
@@ -193,7 +196,7 @@ class Converters:
                     raise
                 mismatches.append((branch, mismatch))
                 converters.append(_failing(mismatch))
-        failed = [branch for branch, _ in mismatches]
+        failed = {branch for branch, _ in mismatches}
         if mismatches and all(b in failed or (self.narrowing and b == NULL) for b in branches_of(source)):
             raise next((m for branch, m in mismatches if branch != NULL), mismatches[0][1])
         if not isinstance(source, Union):

@@ -158,10 +158,6 @@ def has_branch_tags(type_: Type) -> bool:
     return any(isinstance(inner, Union) and inner.optional_of is None for inner in reachable(type_))
 
 
-def is_recursive(record: Record) -> bool:
-    return record in reachable(*children(record))
-
-
 def describe(type_: Type) -> str:
     """Name a type for a message."""
     match type_:
