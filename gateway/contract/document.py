@@ -47,6 +47,7 @@ PartitionBy: TypeAlias = Literal["source", "key"]
 
 Lower, OrEmpty = BeforeValidator(_lower), BeforeValidator(_or_empty)
 TopicName: TypeAlias = Annotated[str, Field(pattern=r"^[a-zA-Z0-9._-]{1,249}$")]
+Text: TypeAlias = Annotated[str, BeforeValidator(lambda text: "" if text is None else text)]
 Cel: TypeAlias = Annotated[str, BeforeValidator(_as_cel)]
 Names: TypeAlias = Annotated[list[str], BeforeValidator(_as_list)]
 Policies: TypeAlias = Annotated[dict[str, Annotated[Policy, Lower]], OrEmpty]
@@ -58,7 +59,7 @@ class _Strict(BaseModel):
 
 class RuleDocument(_Strict):
     check: Cel
-    doc: str = ""
+    doc: Text = ""
     on_failure: Annotated[Literal["dlq", "warn"], Lower] = "dlq"
 
 
@@ -92,8 +93,8 @@ class VersionDocument(_Strict):
 
 class _Header(_Strict):
     name: Annotated[str, Field(pattern=r"^[a-zA-Z0-9._-]{1,200}$")]
-    owner: str = ""
-    description: str = ""
+    owner: Text = ""
+    description: Text = ""
     source: TopicName
     dead_letters: TopicName | None = None
     compatibility: Annotated[Compatibility, BeforeValidator(_upper)] = "FULL_TRANSITIVE"

@@ -101,6 +101,7 @@ class Fitters:
     def __init__(self, *, from_json: bool = False, nameable: Container[str] | None = ()) -> None:
         self._from_json = from_json
         self._nameable = nameable
+        self._tried: dict[tuple[Convert, int], Any] = {}
         self._records: dict[Record, Convert] = {}
 
     def fitter(self, target: Type, path: str) -> Convert:
@@ -180,8 +181,31 @@ class Fitters:
             raise faults[0] if faults else _wrong_type(value, target, path)
 
         if target.optional_of is None:
-            return lambda value: Branch(*fit_branch(value))
+            fit = self._remembering(fit_branch) if kinds.count("map") > 1 else fit_branch
+            return lambda value: Branch(*fit(value))
         return lambda value: None if value is None else fit_branch(value)[1]
+
+    def _remembering(self, fit: Convert) -> Convert:
+        """Each branch that is tried fits the parts below it again, which would double at every level."""
+
+        def fit_once(value: Any) -> Any:
+            outermost, key = not self._tried, (fit, id(value))
+            try:
+                if key not in self._tried:
+                    self._tried[key] = None
+                    try:
+                        self._tried[key] = fit(value)
+                    except ValueFault as fault:
+                        self._tried[key] = fault
+                result = self._tried[key]
+            finally:
+                if outermost:
+                    self._tried.clear()
+            if isinstance(result, ValueFault):
+                raise ValueFault(result.rule, result.message, result.field)
+            return result
+
+        return fit_once
 
     def _leaf(self, target: Scalar | Fixed | Enum) -> Convert:
         kind = kind_of(target)

@@ -120,5 +120,12 @@ def test_a_file_that_cannot_be_checked(tmp_path, content, problem):
     assert result.exit_code == 3 and problem in result.stderr
 
 
+def test_a_deep_value_that_fits_two_branches_at_every_level_is_refused(tmp_path):
+    schema = record("A", a=["null", "A", record("B", a=["null", "A", "B"])])
+    _, (line,) = run_on(tmp_path, schema, b'{"a":' * 60 + b"null" + b"}" * 60)
+
+    assert line["violations"][0]["rule"] == "ambiguous-union"
+
+
 def test_an_unknown_version_is_misuse():
     assert run(ORDERS, ORDERS / "samples.jsonl", "--version", 3).exit_code == 2

@@ -98,6 +98,10 @@ def test_an_unsound_migration_is_refused(tmp_path, old, new, upgrade, code):
     assert {each.code for each in found} == {code}
 
 
+def test_a_description_may_be_left_empty(tmp_path):
+    assert load(tmp_path, SCHEMA, description=None).description == ""
+
+
 def test_contracts_that_feed_each_other_in_a_ring_are_refused(tmp_path):
     write_contract(tmp_path / "a", (SCHEMA, {"topic": "x"}), name="a", source="y")
     write_contract(tmp_path / "b", (SCHEMA, {"topic": "y"}), name="b", source="x")

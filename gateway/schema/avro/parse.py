@@ -154,7 +154,8 @@ class _Parser:
     def _lookup(self, name: str, namespace: str) -> Type:
         found = _PRIMITIVES.get(name) or self._named.get(_qualify(name, namespace)) or self._named.get(name)
         if found is None:
-            close = get_close_matches(name, [*_PRIMITIVES, *self._named], n=1)
+            close = get_close_matches(name.lower(), _PRIMITIVES, n=1, cutoff=1)
+            close = close or get_close_matches(name, [*_PRIMITIVES, *self._named], n=1)
             hint = f"; did you mean {close[0]!r}?" if close else ""
             raise self._error(f"unknown type {name!r}{hint}", name)
         return found
