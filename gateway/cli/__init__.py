@@ -3,13 +3,16 @@
 import click
 
 from gateway.cli.broker import broker
+from gateway.cli.demo import demo
+from gateway.cli.dlq import dlq
+from gateway.cli.migrate import migrate
 from gateway.cli.registry import registry
 from gateway.cli.run import run
 from gateway.cli.try_samples import try_samples
 
 
 @click.group(
-    commands=[run, try_samples, broker, registry],
+    commands=[run, try_samples, migrate, dlq, demo, broker, registry],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="kafka-contract-gateway")

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException
+from confluent_kafka import ConsumerGroupState, ConsumerGroupTopicPartitions, KafkaError, KafkaException
 
 from gateway.cluster import REQUEST_TIMEOUT_S, Cluster
 from gateway.contract.model import Contract
@@ -25,6 +25,8 @@ class Reading:
     # Whether the group has members, and whether one of them holds a partition of this topic.
     running: bool
     assigned: bool
+    # While a running group rebalances, Kafka does not say which topics its members want.
+    rebalancing: bool
     offsets: Mapping[int, int]
     moved_to: str | None
 
@@ -34,6 +36,8 @@ def readings(
 ) -> list[Reading]:
     """Return how `groups`, or all groups, use the topics. Raises KafkaException rather than miss one."""
     admin = cluster.admin
+    # A group that is asked for by name is about to be moved, so a commit in flight must not be missed.
+    stable = groups is not None
     if groups is None:
         listed = cluster.result(admin.list_consumer_groups(request_timeout=REQUEST_TIMEOUT_S))
         if listed.errors:
@@ -44,20 +48,29 @@ def readings(
     described = admin.describe_consumer_groups(list(groups), request_timeout=REQUEST_TIMEOUT_S)
     committed = {
         group: admin.list_consumer_group_offsets(
-            [ConsumerGroupTopicPartitions(group)], request_timeout=REQUEST_TIMEOUT_S
+            [ConsumerGroupTopicPartitions(group)], require_stable=stable, request_timeout=REQUEST_TIMEOUT_S
         )[group]
         for group in groups
     }
     found = []
     for group in sorted(groups):
         try:
-            members = cluster.result(described[group]).members
+            description = cluster.result(described[group])
             positions = cluster.result(committed[group]).topic_partitions
         except KafkaException as exception:
             if exception.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND:
                 continue
             raise
-        assigned = {each.topic for member in members for each in member.assignment.topic_partitions}
+        for position in positions:
+            if position.error and position.topic in topics:
+                raise KafkaException(position.error)
+        members = description.members
+        assigned = {
+            each.topic
+            for member in members
+            for assignment in filter(None, (member.assignment, member.target_assignment))
+            for each in assignment.topic_partitions
+        }
         for topic in topics:
             own = [each for each in positions if each.topic == topic and each.offset >= 0]
             notes = {each.metadata or "" for each in own}
@@ -69,6 +82,7 @@ def readings(
                         topic=topic,
                         running=bool(members),
                         assigned=topic in assigned,
+                        rebalancing=bool(members) and description.state != ConsumerGroupState.STABLE,
                         offsets={each.partition: each.offset for each in own},
                         moved_to=note.removeprefix(MOVED_TO) if note.startswith(MOVED_TO) else None,
                     )
@@ -91,10 +105,14 @@ def dependent_groups(cluster: Cluster, contract: Contract, topic: str) -> list[R
     """Return the groups that would go without records if `topic` were no longer written."""
     found = readings(cluster, [output.topic for output in contract.topics])
     elsewhere = {each.group for each in found if each.topic != topic and each.assigned}
-    return [
-        each
-        for each in found
-        if each.topic == topic
-        and each.group != group_of(contract.name)
-        and (each.assigned or not (each.moved_to or each.group in elsewhere or not has_unread(cluster, each)))
-    ]
+
+    def depends(reading: Reading) -> bool:
+        if reading.assigned:
+            return True
+        if reading.moved_to:
+            return False
+        # One that runs on another version has moved by its own means.
+        return reading.rebalancing or (reading.group not in elsewhere and has_unread(cluster, reading))
+
+    own = group_of(contract.name)
+    return [each for each in found if each.topic == topic and each.group != own and depends(each)]
