@@ -2,12 +2,13 @@
 
 import json
 import logging
+from functools import partial
 from typing import TextIO
 
 import click
 import structlog
 
-from bench import report, throughput
+from bench import latency, migration, report, throughput
 from bench.contenders import CONTENDERS
 from bench.orders import ORDERS
 from bench.stage import BenchError
@@ -15,7 +16,19 @@ from gateway.local.toolchain import SetupError
 
 
 @click.command(context_settings={"show_default": True})
-@click.option("--records", type=click.IntRange(1), default=1_000_000, help="Records to measure.")
+@click.option("--scenario", type=click.Choice(["throughput", "migration", "latency"]), default="throughput")
+@click.option(
+    "--records", type=click.IntRange(100), default=1_000_000, help="Records to measure, or to backfill."
+)
+@click.option("--seconds", type=click.IntRange(1), default=20, help="How long each latency is measured.")
+@click.option(
+    "--rate",
+    "rates",
+    type=click.IntRange(1),
+    multiple=True,
+    default=(100, 10_000),
+    help="Records a second, for latency.",
+)
 @click.option("--warm-up", type=click.IntRange(1), help="Records before those.  [default: half as many]")
 @click.option(
     "--contender",
@@ -30,7 +43,10 @@ from gateway.local.toolchain import SetupError
 @click.option("--format", "output_format", type=click.Choice(["text", "json"]), default="text")
 @click.option("--save", type=click.File("w", lazy=True), help="Also write the JSON to this file.")
 def main(
+    scenario: str,
     records: int,
+    seconds: int,
+    rates: tuple[int, ...],
     warm_up: int | None,
     names: tuple[str, ...],
     streams: bool,
@@ -43,24 +59,31 @@ def main(
         wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR),
         logger_factory=structlog.PrintLoggerFactory(click.get_text_stream("stderr")),
     )
-    chosen = list(names) or [name for name, each in CONTENDERS.items() if not each.needs_java]
+    if scenario == "migration" and (streams or set(names) - {"gateway"}):
+        raise click.UsageError("only the gateway runs migrations")
+    usual = [name for name, each in CONTENDERS.items() if not each.needs_java]
+    chosen = list(names) or (usual if scenario == "throughput" else ["gateway"])
     chosen += [
         name for name, each in CONTENDERS.items() if streams and each.needs_java and name not in chosen
     ]
+    contenders, warm_up = [CONTENDERS[name] for name in chosen], warm_up or records // 2
+    progress = partial(click.echo, err=True)
     try:
-        results = throughput.run(
-            ORDERS,
-            [CONTENDERS[name] for name in chosen],
-            records=records,
-            warm_up=warm_up or records // 2,
-            seed=seed,
-            progress=lambda message: click.echo(message, err=True),
-        )
+        if scenario == "throughput":
+            results = throughput.run(
+                ORDERS, contenders, records=records, warm_up=warm_up, seed=seed, progress=progress
+            )
+            summary, as_text = report.summarize(ORDERS.name, seed, results), report.as_text
+        elif scenario == "migration":
+            summary = migration.run(ORDERS, records=records, warm_up=warm_up, seed=seed, progress=progress)
+            as_text = migration.as_text
+        else:
+            plan = latency.Plan(rates=rates, seconds=seconds, warm_up=warm_up, backlog=records)
+            summary, as_text = latency.run(ORDERS, contenders, plan, seed, progress), latency.as_text
     except (BenchError, SetupError) as error:
         raise click.ClickException(str(error)) from error
-    summary = report.summarize(ORDERS.name, seed, results)
     document = json.dumps(summary, indent=2)
-    click.echo(document if output_format == "json" else report.as_text(summary))
+    click.echo(document if output_format == "json" else as_text(summary))
     if save:
         click.echo(document, file=save)
 

@@ -23,16 +23,21 @@ _SHORTEST_RELIABLE_S = 2
 _FEWEST_TO_WARM_JAVA = 200_000
 
 
-def summarize(workload: str, seed: int, results: Sequence[Throughput]) -> dict[str, Any]:
-    base = results[0]
+def heading(scenario: str, workload: str, seed: int) -> dict[str, Any]:
     return {
         "format_version": 1,
-        "scenario": "throughput",
+        "scenario": scenario,
         "workload": workload,
         "seed": seed,
         "machine": f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores",
         "python": platform.python_version(),
         "kafka": KAFKA_VERSION,
+    }
+
+
+def summarize(workload: str, seed: int, results: Sequence[Throughput]) -> dict[str, Any]:
+    base = results[0]
+    return heading("throughput", workload, seed) | {
         "baseline": base.contender,
         "results": [
             asdict(result)
@@ -49,25 +54,36 @@ def summarize(workload: str, seed: int, results: Sequence[Throughput]) -> dict[s
     }
 
 
-def as_text(summary: dict[str, Any]) -> str:
-    results = summary["results"]
-    rows = [["contender", *(title for title, _, _ in _COLUMNS)]]
-    for result in results:
-        cells = ("-" if result[key] is None else form.format(result[key]) for _, key, form in _COLUMNS)
-        rows.append([result["contender"], *cells])
+def table(summary: dict[str, Any], label: str, columns: Sequence[tuple[str, str, str]]) -> list[str]:
+    """Each column is a title, the key of its figure, and that figure's format."""
+    rows = [[label, *(title for title, _, _ in columns)]]
+    for result in summary["results"]:
+        cells = ("-" if result[key] is None else form.format(result[key]) for _, key, form in columns)
+        rows.append([result[label], *cells])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [
+    return [
         "{workload}, exactly once, on Kafka {kafka}; Python {python}; {machine}".format_map(summary),
         "",
         *("  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]) for name, *cells in rows),
         "",
+    ]
+
+
+def too_brief(summary: dict[str, Any], label: str) -> list[str]:
+    brief = ", ".join(each[label] for each in summary["results"] if each["seconds"] < _SHORTEST_RELIABLE_S)
+    return (
+        [f"Too brief to trust (under {_SHORTEST_RELIABLE_S} s): {brief}. Raise --records."] if brief else []
+    )
+
+
+def as_text(summary: dict[str, Any]) -> str:
+    results = summary["results"]
+    lines = [
+        *table(summary, "contender", _COLUMNS),
         f"A ratio is the contender's cost over that of {summary['baseline']}: above 1, it costs more.",
         "Every output record and the set of dead letters matched the expected result.",
+        *too_brief(summary, "contender"),
     ]
-    if brief := [result["contender"] for result in results if result["seconds"] < _SHORTEST_RELIABLE_S]:
-        lines.append(
-            f"Too brief to trust (under {_SHORTEST_RELIABLE_S} s): {', '.join(brief)}. Raise --records."
-        )
     java = [result for result in results if CONTENDERS[result["contender"]].needs_java]
     if any(result["warm_up_records"] < _FEWEST_TO_WARM_JAVA for result in java):
         lines.append(

@@ -3,10 +3,13 @@
 import base64
 import json
 import os
+import shutil
+import subprocess
 import time
 import urllib.request
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -33,10 +36,20 @@ class BenchError(Exception):
     """The run gives no figure that can be trusted."""
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Setup:
+    # Whether Kafka Streams is tuned for throughput, or left at its defaults.
+    tuned: bool = True
+    source_config: Mapping[str, str] | None = None
+    # Whether the gateway starts without its newest version's output, so that `expand` starts a backfill.
+    unexpanded: bool = False
+
+
 class Stage:
     def __init__(
-        self, workload: Workload, contender: Contender, stack: ExitStack, progress: Progress
+        self, workload: Workload, contender: Contender, stack: ExitStack, progress: Progress, setup: Setup
     ) -> None:
+        self._setup = setup
         self.workload = workload
         self.contender = contender
         self._stack = stack
@@ -46,10 +59,12 @@ class Stage:
         self._group = f"gateway.{workload.name}"
         # How many records each partition was sent.
         self.sent = [0] * PARTITIONS
+        # For each transaction of the feeder, how many each had been sent when it ended.
+        self.commits: list[list[int]] = []
         self.peak_rss_bytes = 0
 
         self._launch = Launch(
-            contract=workload.contract,
+            contract=shutil.copytree(workload.contract, self._folder / "contract"),
             bootstrap=self.cluster.bootstrap,
             listen=f"{LOOPBACK}:{free_port()}",
             job_file=self._folder / "job.json",
@@ -57,20 +72,61 @@ class Stage:
         )
         self._url = f"http://{self._launch.listen}"
         self.registry = stack.enter_context(SchemaRegistryClient({"url": self._url}))
-        self.cluster.ensure_topic(workload.source, partitions=PARTITIONS)
-        child = self._start_gateway() if contender.is_gateway else self._start_peer()
-        self._processes = [psutil.Process(child.pid)]
+        self.cluster.ensure_topic(workload.source, partitions=PARTITIONS, config=setup.source_config)
+        # The output that `expand` adds.
+        self.newest_output = self._set_newest_state("retired" if setup.unexpanded else "live")
+        self._child = self._start_gateway() if contender.is_gateway else self._start_peer()
+        self._processes = [psutil.Process(self._child.pid)]
         self._frame = b"\0" + self._register(workload.source, workload.source_schema)["id"].to_bytes(4)
 
     def _start(self, command: Sequence[str | Path]) -> Child:
-        log = self._folder / f"{len(self._logs)}.log"
-        # The user's own GATEWAY_* settings would change what is measured.
-        env = {name: value for name, value in os.environ.items() if not name.startswith("GATEWAY_")}
+        log = self._folder / f"{time.monotonic_ns()}.log"
         with log.open("wb") as output:
-            child = Child(command, output=output, env=env | {"GATEWAY_SECRET": SECRET}, cwd=ROOT)
+            child = Child(command, output=output, env=_environment(), cwd=ROOT)
         self._stack.callback(child.kill)
         self._logs[child] = log
         return child
+
+    def _set_newest_state(self, state: str) -> str:
+        path = self._launch.contract / "contract.yaml"
+        document = YAML().load(path)
+        newest = document["versions"][max(document["versions"])]
+        newest["state"] = state
+        YAML().dump(document, path)
+        return str(newest["topic"])
+
+    def expand(self) -> None:
+        """Restart the gateway with its newest output, and return as that output's topic is made."""
+        self._child.stop()
+        del self._logs[self._child]
+        self._set_newest_state("live")
+        self._child = self._start(self.contender.command(self._launch))
+        self._processes = [psutil.Process(self._child.pid)]
+        self._await(lambda: self.cluster.topic(self.newest_output) is not None, True)
+
+    def _backfill_state(self) -> int | None:
+        """Return 0 once the newest output is live in every partition, and otherwise how far it is."""
+        status = self._get("/status")
+        report = status["contracts"][0] if status else {"outputs": {}}
+        output = report["outputs"].get(self.newest_output)
+        if output is None or len(report["partitions"]) < PARTITIONS:
+            return None
+        return 0 if output["state"] == "live" else -1 - int(report["written"].get(self.newest_output, 0))
+
+    def await_first_record(self, topic: str) -> None:
+        self._await(lambda: any(self.cluster.end_offsets(topic, range(PARTITIONS)).values()), True)
+
+    def await_backfill(self) -> None:
+        self._await(self._backfill_state, 0)
+
+    def run_verify(self, *flags: str) -> int:
+        """Run `gateway migrate verify`, and return how many source records it proved."""
+        options = ["--bootstrap", self._launch.bootstrap, "--registry", "embedded", "--format", "json"]
+        command = [*GATEWAY, "migrate", "verify", str(self._launch.contract), *options, *flags]
+        done = subprocess.run(command, env=_environment(), cwd=ROOT, capture_output=True, text=True)
+        if done.returncode:
+            raise BenchError(f"verify ended with exit code {done.returncode}:\n{done.stdout}{done.stderr}")
+        return int(json.loads(done.stdout)["source_records"])
 
     def _start_gateway(self) -> Child:
         child = self._start(self.contender.command(self._launch))
@@ -91,6 +147,7 @@ class Stage:
             "registry": self._url,
             "group": self._group,
             "commit_interval_ms": PEER_COMMIT_INTERVAL_MS,
+            "tuned": self._setup.tuned,
             "source": workload.source,
             "dead_letters": workload.dead_letters,
             "input": self._register(workload.source, workload.source_schema),
@@ -112,10 +169,13 @@ class Stage:
         return {"id": schema_id, "schema": schema}
 
     def _answers(self, path: str) -> bool:
+        return self._get(path) is not None
+
+    def _get(self, path: str) -> Any:
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with suppress(OSError), direct.open(self._url + path, timeout=5):
-            return True
-        return False
+        with suppress(OSError), direct.open(self._url + path, timeout=5) as reply:
+            return json.load(reply)
+        return None
 
     def _await(self, read: Callable[[], object], goal: object) -> None:
         """Wait for a reading to reach its goal, for as long as it keeps changing."""
@@ -131,7 +191,7 @@ class Stage:
                 raise BenchError(f"no progress for {STALL_TIMEOUT_S} s:\n{logs}")
             time.sleep(POLL_INTERVAL_S)
 
-    def send(self, producer: Producer, records: Iterable[Record]) -> None:
+    def send(self, producer: Producer, records: Iterable[Record], *, wait: bool = True) -> None:
         topic = self.workload.source
         for index, (partition, key, timestamp, headers, payload) in enumerate(records):
             producer.produce(
@@ -140,7 +200,14 @@ class Stage:
             self.sent[partition] += 1
             if index % 50_000 == 49_999:
                 producer.flush()
-        producer.flush()
+        if wait:
+            producer.flush()
+        else:
+            producer.poll(0)
+
+    def offset_of(self, partition: int, index: int) -> int:
+        """Return where a partition's nth record is: each transaction's marker takes an offset too."""
+        return index + sum(sent[partition] <= index for sent in self.commits)
 
     def await_processed(self) -> None:
         """Return once the contender has committed every record that was sent."""
@@ -159,7 +226,8 @@ class Stage:
             for position in self.cluster.result(request[self._group]).topic_partitions
             if position.topic == self.workload.source
         }
-        return sum(max(sent - committed.get(partition, 0), 0) for partition, sent in enumerate(self.sent))
+        ends = {p: self.offset_of(p, sent - 1) + 1 for p, sent in enumerate(self.sent)}
+        return sum(max(end - committed.get(partition, 0), 0) for partition, end in ends.items())
 
     def cpu_seconds(self) -> float:
         """Return the contender's user and system time, over all its threads and child processes."""
@@ -167,10 +235,18 @@ class Stage:
         return sum(sum(each.cpu_times()[:4]) for each in (parent, *parent.children(recursive=True)))
 
 
+def _environment() -> dict[str, str]:
+    # The user's own GATEWAY_* settings would change what is measured.
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("GATEWAY_")}
+    return kept | {"GATEWAY_SECRET": SECRET}
+
+
 @contextmanager
-def staged(workload: Workload, contender: Contender, progress: Progress) -> Iterator[Stage]:
+def staged(
+    workload: Workload, contender: Contender, progress: Progress, setup: Setup | None = None
+) -> Iterator[Stage]:
     with ExitStack() as stack:
         try:
-            yield Stage(workload, contender, stack, progress)
+            yield Stage(workload, contender, stack, progress, setup or Setup())
         except BenchError as error:
             raise BenchError(f"{contender.name}: {error}") from error

@@ -6,14 +6,15 @@ contender's group has committed the last offset.
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 
 from bench.contenders import Contender
-from bench.stage import staged
+from bench.stage import Stage, staged
 from bench.verify import verify
-from bench.workload import Dataset, Workload
+from bench.workload import Dataset, Record, Workload
 from gateway.local.process import Scratch
 from gateway.local.toolchain import Progress
 
@@ -51,10 +52,32 @@ def run(
     count = max(sum(sizes(contender)) for contender in contenders)
     progress(f"Generating {count:,} records")
     with Scratch() as folder:
-        # Recent timestamps, or the broker's retention would delete the records.
-        start_ms = time.time_ns() // 1_000_000 - count
-        dataset = Dataset(workload, folder / "records", count=count, seed=seed, start_ms=start_ms)
+        dataset = recent_dataset(workload, folder, count=count, seed=seed)
         return [_measure(dataset, contender, *sizes(contender), progress) for contender in contenders]
+
+
+def recent_dataset(workload: Workload, folder: Path, *, count: int, seed: int) -> Dataset:
+    # Recent timestamps, or the broker's retention would delete the records.
+    start_ms = time.time_ns() // 1_000_000 - count
+    return Dataset(workload, folder / "records", count=count, seed=seed, start_ms=start_ms)
+
+
+def feed(stage: Stage, records: Iterable[Record]) -> None:
+    stage.send(stage.cluster.producer(_FEEDING), records)
+    stage.await_processed()
+
+
+def drain(stage: Stage, records: Iterable[Record]) -> tuple[float, float]:
+    """Return the seconds, and the CPU seconds, that the contender takes over these records."""
+    producer = stage.cluster.producer(_FEEDING | _HIDING)
+    producer.init_transactions()
+    producer.begin_transaction()
+    stage.send(producer, records)
+    cpu_before, started = stage.cpu_seconds(), time.perf_counter()
+    producer.commit_transaction()
+    stage.commits.append(list(stage.sent))
+    stage.await_processed()
+    return time.perf_counter() - started, stage.cpu_seconds() - cpu_before
 
 
 def _measure(
@@ -63,19 +86,10 @@ def _measure(
     with staged(dataset.workload, contender, progress) as stage:
         pending = dataset.records()
         progress(f"{contender.name}: warming up on {warm_up:,} records")
-        stage.send(stage.cluster.producer(_FEEDING), islice(pending, warm_up))
-        stage.await_processed()
+        feed(stage, islice(pending, warm_up))
 
         progress(f"{contender.name}: measuring {records:,} records")
-        producer = stage.cluster.producer(_FEEDING | _HIDING)
-        producer.init_transactions()
-        producer.begin_transaction()
-        stage.send(producer, islice(pending, records))
-        cpu_before, started = stage.cpu_seconds(), time.perf_counter()
-        producer.commit_transaction()
-        stage.await_processed()
-        seconds = time.perf_counter() - started
-        cpu_seconds = stage.cpu_seconds() - cpu_before
+        seconds, cpu_seconds = drain(stage, islice(pending, records))
 
         progress(f"{contender.name}: took {seconds:.1f} s; checking its outputs")
         return Throughput(

@@ -26,14 +26,21 @@ def verify(stage: Stage, dataset: Dataset) -> int:
             _verify_output(stage, dataset, topic, workload.source, workload.source_schema, bad)
         else:
             _verify_output(stage, dataset, topic, topic, schema, bad)
-    found = sorted(_source_of(message) for message in _committed(stage.cluster, workload.dead_letters))
-    wanted = sorted(f"{workload.source}/{partition}/{offset}" for partition, offset in bad)
-    if found != wanted:
-        raise BenchError(
-            f"{workload.dead_letters} has {len(found)} dead letters for {len(wanted)} bad records; "
-            f"these differ: {sorted(set(found) ^ set(wanted))[:5]}"
-        )
-    return len(found)
+    # After a backfill, a record has one dead letter for each output. A peer's is for all of them.
+    everywhere = ",".join(workload.output_schemas).encode()
+    letters = [
+        (_source_of(message), dict(message.headers() or ()).get("gateway.dlq.outputs", everywhere))
+        for message in _committed(stage.cluster, workload.dead_letters)
+    ]
+    wanted = sorted(_origin(stage, partition, index) for partition, index in bad)
+    for topic in workload.output_schemas:
+        found = sorted(source for source, missed in letters if topic in missed.decode().split(","))
+        if found != wanted:
+            raise BenchError(
+                f"{workload.dead_letters} has {len(found)} dead letters for {len(wanted)} bad records; "
+                f"these differ: {sorted(set(found) ^ set(wanted))[:5]}"
+            )
+    return len(letters)
 
 
 def _verify_output(
@@ -60,10 +67,9 @@ def _verify_output(
     for message in _committed(stage.cluster, topic):
         partition, value = message.partition(), message.value()
         offset = next(pending[partition], None)
-        origin = f"{stage.workload.source}/{partition}/{offset}"
+        origin = "nothing" if offset is None else _origin(stage, partition, offset)
         if offset is None or _source_of(message) != origin:
-            due = "nothing" if offset is None else origin
-            raise BenchError(f"{topic} has {_source_of(message)} where {due} is due")
+            raise BenchError(f"{topic} has {_source_of(message)} where {origin} is due")
         require_schema(value[:5])
         headers = [header for header in message.headers() if not header[0].startswith("gateway.")]
         record = Record(partition, message.key(), message.timestamp()[1], headers, value[5:])
@@ -76,7 +82,11 @@ def _verify_output(
             raise BenchError(f"{topic} has a wrong value, key, timestamp or header for {origin}")
     for partition, offsets in enumerate(pending):
         if (offset := next(offsets, None)) is not None:
-            raise BenchError(f"{topic} lacks {stage.workload.source}/{partition}/{offset}")
+            raise BenchError(f"{topic} lacks {_origin(stage, partition, offset)}")
+
+
+def _origin(stage: Stage, partition: int, index: int) -> str:
+    return f"{stage.workload.source}/{partition}/{stage.offset_of(partition, index)}"
 
 
 def _rewrite(schema: Any, record: Record) -> bytes:

@@ -62,7 +62,7 @@ def _milliseconds(_context: click.Context, _parameter: click.Parameter, stated: 
 @option(
     "--sample",
     type=click.IntRange(min=1),
-    help=f"About this many records, spread over the range. By default {_DEFAULT_SAMPLE:,}, or all of a stated range.",
+    help=f"Records to take, spread over the range. By default {_DEFAULT_SAMPLE:,}, or all of a stated range.",
 )
 @option("--from-offset", type=click.IntRange(min=0), help="The first offset, in each partition.")
 @option("--to-offset", type=click.IntRange(min=0), help="The last offset, in each partition.")

@@ -86,11 +86,11 @@ class RehearsalReport:
 
     def as_text(self, refusals: list[str]) -> str:
         lines = [
-            f"{self.contract}: {self.records:,} records of {self.source}, {self.tombstones:,} of them tombstones"
+            f"{self.contract}: {self.records:,} records of {self.source} ({self.tombstones:,} tombstones)"
         ]
         for topic, count in self.written.items():
             lines.append(
-                f"  {topic}: {count:,} would be written, {_share(self.missed[topic], self.records)} would fail"
+                f"  {topic}: {count:,} would pass, {_share(self.missed[topic], self.records)} would fail"
             )
         for title, tallies in (
             ("Failures", self.failures),

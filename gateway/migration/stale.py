@@ -91,6 +91,7 @@ class _Search:
 
     def _unsettled(self, dead_letters: str) -> Iterator[DeadLetter]:
         settled, topic = settled_offsets(self.cut.redrives, self.source), self.output.topic
+        ledgers = self.cut.ledgers[self.source]
         for run in scan_log(self.cluster, self.cut.logs[dead_letters]):
             for record in run.records:
                 try:
@@ -103,6 +104,7 @@ class _Search:
                     and topic in letter.outputs
                     and letter.offset < self.cursors.get(letter.partition, 0)
                     and letter.offset not in settled.get((letter.partition, topic), ())
+                    and record.timestamp()[1] >= ledgers[letter.partition].setup.outputs[topic].restarted_ms
                 ):
                     yield letter
 

@@ -135,7 +135,8 @@ class _Verification:
                     continue
                 for flow in self._flows.get(letter.topic, ()):
                     if flow.topic in letter.outputs:
-                        flow.add_letter(letter, where, before_cut=record.offset() < log.stable[run.partition])
+                        before_cut = record.offset() < log.stable[run.partition]
+                        flow.add_letter(letter, where, record.timestamp()[1], before_cut=before_cut)
 
     def _check_source(self, source: str, flows: list[Flow]) -> None:
         cluster, log, recomputer = self._cluster, self._cut.logs[source], None
@@ -187,6 +188,9 @@ class _Verification:
         if partition not in flow.log.end:
             return iter(())
         first = flow.log.first[partition] = self._cluster.first_offsets(flow.topic, [partition])[partition]
+        if flow.claims[partition].setup.restarted_ms:
+            runs = readers[flow.topic].scan({partition: (first, flow.log.stable[partition])})
+            first = max(first, flow.restart_offset(partition, runs))
         return flow.copies(readers[flow.topic].scan({partition: (first, flow.log.end[partition])}))
 
     def _note_limits(self, flow: Flow, partition: int, first: int) -> None:

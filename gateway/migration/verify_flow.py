@@ -78,8 +78,10 @@ class Flow:
                 claim.superseded.update(entry.superseded.get(self.topic, ()))
         return claims
 
-    def add_letter(self, letter: DeadLetter, where: str, *, before_cut: bool) -> None:
+    def add_letter(self, letter: DeadLetter, where: str, written_ms: int, *, before_cut: bool) -> None:
         claim = self.claims.get(letter.partition)
+        if claim and written_ms < claim.setup.restarted_ms:
+            return
         if claim and claim.covers(letter.offset):
             self.letters.add(letter.partition, letter.offset, (where, letter if self.deep else None))
         elif claim and (before_cut or letter.offset < claim.cursor):
@@ -102,6 +104,28 @@ class Flow:
 
     def copies(self, runs: Iterable[Run]) -> Iterator[Copy]:
         return (copy for run in runs for _, copy in self._derived(run))
+
+    def restart_offset(self, partition: int, runs: Iterable[Run]) -> int:
+        """Return where an output that was started over has its first new record, and count the older ones.
+
+        A wrong answer cannot hide damage: a record that it leaves out is then missing.
+        """
+        claim, begins, latest, older, seen = self.claims[partition], 0, -1, 0, 0
+        for record in (each for run in runs for each in run.records):
+            headers = headers_of(record)
+            source = parse_lineage(last_header(headers, SOURCE_HEADER))
+            position = source[2] if source and source[:2] == (self.source, partition) else -1
+            seen += 1
+            if last_header(headers, ORIGIN_HEADER) or (position < 0 and self._cut.promotions):
+                continue
+            if not claim.covers(position):
+                begins, latest, older = record.offset() + 1, -1, seen
+                continue
+            if position <= latest:
+                begins, older = record.offset(), seen - 1
+            latest = position
+        self.report.skip("before-restart", older)
+        return begins
 
     def expired_below(self, partition: int) -> int:
         """Return the source offset below which the start of the output's log may have cut records off."""

@@ -155,7 +155,7 @@ class Matcher:
         self._letter = next(self._letters, _NO_LETTER)
         self._report.dead_letters += 1
         settled = self._settle(record, expected)
-        if self._recomputer:
+        if self._recomputer and letter:
             try:
                 if not self._recomputer.holds_original(letter, record):
                     self._report.fail(

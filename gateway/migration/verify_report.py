@@ -15,6 +15,7 @@ UNCHECKED = {
     "not-started": "source partitions for which it has no cursor",
     "not-reached": "source offsets past its cursor",
     "before-start": "source offsets before its start",
+    "before-restart": "records that it held before the operator started it over",
     "skipped": "source offsets that the operator chose to skip",
     "source-expired": "source offsets that retention has removed",
     "source-compacted": "records whose source record is gone from the compacted source",

@@ -114,18 +114,20 @@ public final class OrdersApp {
         settings.put("application.id", job.get("group").asText());
         settings.put("bootstrap.servers", job.get("bootstrap").asText());
         settings.put("processing.guarantee", "exactly_once_v2");
-        settings.put("commit.interval.ms", job.get("commit_interval_ms").asText());
         settings.put("num.stream.threads", "1");
         settings.put("default.key.serde", Serdes.ByteArraySerde.class);
         settings.put("default.value.serde", Serdes.ByteArraySerde.class);
-        settings.put("poll.ms", "20");
-        settings.put("max.task.idle.ms", "-1");
-        settings.put("consumer.max.poll.records", "2000");
-        settings.put("buffered.records.per.partition", "10000");
-        settings.put("consumer.fetch.max.wait.ms", "100");
-        settings.put("producer.compression.type", "lz4");
-        settings.put("producer.batch.size", "262144");
-        settings.put("producer.linger.ms", "50");
+        if (job.get("tuned").asBoolean()) {
+            settings.put("commit.interval.ms", job.get("commit_interval_ms").asText());
+            settings.put("poll.ms", "20");
+            settings.put("max.task.idle.ms", "-1");
+            settings.put("consumer.max.poll.records", "2000");
+            settings.put("buffered.records.per.partition", "10000");
+            settings.put("consumer.fetch.max.wait.ms", "100");
+            settings.put("producer.compression.type", "lz4");
+            settings.put("producer.batch.size", "262144");
+            settings.put("producer.linger.ms", "50");
+        }
         new KafkaStreams(new OrdersApp(job, arguments[1]).topology(), settings).start();
     }
 }

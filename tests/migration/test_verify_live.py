@@ -1,0 +1,80 @@
+"""`migrate verify` beside a running gateway, through the steps of a migration."""
+
+import json
+
+from confluent_kafka import TopicPartition
+
+from gateway.stream.ledger import Promotion
+from gateway.stream.state import StateTopic
+from tests.support.load import load, wait_until_writing
+from tests.support.rig import order, order_v2, wait_for
+
+
+def verified(rig, *flags):
+    done = rig.command("migrate", "verify", rig.folder, "--deep", "--format", "json", *flags)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return {(each["source"], each["topic"]): each for each in json.loads(done.stdout)["outputs"]}
+
+
+def test_it_passes_under_load_with_an_output_partitioned_by_key(rig):
+    rig.versions[2]["partition_by"] = "key"
+    rig.create_source()
+    rig.cluster.ensure_topic(rig.v2, partitions=3)
+    rig.start()
+
+    with load(rig, per_second=1000):
+        wait_until_writing(rig)
+        wait_for(lambda: rig.read(rig.dlq))
+        outputs = verified(rig)
+
+    assert len(outputs) == 2
+    for output in outputs.values():
+        assert output["values_matched"] == output["delivered"] > 0
+        assert output["dead_letters"] > 0
+        assert set(output["unchecked"]) <= {"not-reached"}
+
+
+def test_it_follows_a_contract_change_a_redrive_and_source_retention(rig):
+    rig.create_source(partitions=1)
+    rig.start()
+    rig.send(order(0), order(1), order(2, currency="CHF"), order(3))
+    rig.assert_exactly_once()
+    del rig.versions[1]["rules"]["known-currency"]
+    rig.versions[2]["upgrade"]["state"] = "message.status.upperAscii()"
+    rig.restart()
+    rig.send(order(4))
+    rig.wait_for_records(rig.v2, 4)
+    assert rig.command("dlq", "redrive", rig.folder).returncode == 0
+    rig.send(order(5))
+    rig.wait_for_records(rig.v2, 6)
+    for future in rig.cluster.admin.delete_records([TopicPartition(rig.raw, 0, 1)]).values():
+        future.result()
+
+    output = verified(rig)[rig.raw, rig.v2]
+
+    assert (output["delivered"], output["redriven"], output["values_matched"]) == (4, 1, 3)
+    assert output["unchecked"] == {"not-comparable": 2, "source-expired": 1}
+    assert rig.command("migrate", "verify", rig.folder, "--strict").returncode == 3
+
+
+def test_it_checks_both_directions_after_a_promotion(rig):
+    rig.contract["source"] = rig.v1
+    rig.create_source(partitions=1)
+    rig.start()
+    rig.send(order(0), order(1))
+    rig.wait_for_records(rig.v2, 2)
+    starts = rig.cluster.end_offsets(rig.v2, [0], stable=True)
+    StateTopic(rig.cluster, rig.name).submit(Promotion(old_source=rig.v1, new_source=rig.v2, starts=starts))
+    rig.contract["source"] = rig.v2
+    rig.restart()
+    rig.send(order_v2(2))
+    rig.send(order(3), topic=rig.v1)
+    rig.wait_for_records(rig.v1, 4)
+    rig.wait_for_records(rig.v2, 4)
+
+    outputs = verified(rig)
+
+    assert {flow: each["values_matched"] for flow, each in outputs.items()} == {
+        (rig.v1, rig.v2): 3,
+        (rig.v2, rig.v1): 1,
+    }
