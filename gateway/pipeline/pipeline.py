@@ -56,6 +56,7 @@ class Pipeline:
         self._by_prefix: dict[bytes, Route] = {}
         self._unknown: set[int | UUID] = set()
         self._route = lru_cache(MAX_COMPILED_SCHEMAS)(self._compile)
+        self._candidates = lru_cache(MAX_COMPILED_SCHEMAS)(self._versions_for)
 
     def process(self, value: bytes, key: bytes | None, headers: Headers | None, timestamp: int) -> Outcome:
         """Any bytes give an outcome. Only an outage of `find_schema` raises."""
@@ -120,16 +121,37 @@ class Pipeline:
         if stated:
             return self._route_as(stated, writer)
         otherwise = self._route_as(self.version_of(writer), writer)
-        choices = [
-            (compile_condition(version.when, version, writer), self._route_as(version, writer))
-            for version in self.contract.versions.values()
-            if version.when and _reads(version, writer)
-        ]
+        choices = [(holds, self._route_as(version, writer)) for holds, version in self._conditions(writer)]
 
         def choose(*record: Any) -> Any:
             return next((route for holds, route in choices if holds(*record)), otherwise)(*record)
 
         return choose if choices else otherwise
+
+    def _conditions(self, writer: Type) -> list[tuple[Route, Version]]:
+        return [
+            (compile_condition(version.when, version, writer), version)
+            for version in self.contract.versions.values()
+            if version.when and _reads(version, writer)
+        ]
+
+    def identify(
+        self, value: bytes, key: bytes | None, headers: Headers | None, timestamp: int
+    ) -> Version | None:
+        """Return the version that `process` takes a record for, or None if its schema is not known."""
+        try:
+            identifier, start = framing.read_frame(value, headers)
+            conditions, otherwise = self._candidates(identifier)
+            chosen = (
+                version for holds, version in conditions if holds(value, start, key, headers, timestamp)
+            )
+            return otherwise and (self._stated_version(headers) or next(chosen, otherwise))
+        except (ValueFault, SchemaError, RecursionError):
+            return None
+
+    def _versions_for(self, identifier: int | UUID) -> tuple[list[tuple[Route, Version]], Version | None]:
+        schema = self._find_schema(identifier)
+        return (self._conditions(schema.type), self.version_of(schema.type)) if schema else ([], None)
 
     def version_of(self, writer: Type) -> Version:
         """Return the version of a record that has no version header, and for which no `when:` holds."""
