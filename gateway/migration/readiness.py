@@ -90,3 +90,11 @@ def _lag(
             if all(derived_from(record, output) for run in reader.scan(behind) for record in run.records):
                 return None
     return f"{output} is {sum(end - cursor for cursor, end in behind.values()):,} offsets behind {source}"
+
+
+def former_source(cluster: Cluster, contract: Contract) -> str | None:
+    """Return the source from before the promotion, if there was one."""
+    earlier = [
+        each.old_source for each in promotions(cluster, contract) if each.new_source == contract.source
+    ]
+    return earlier[-1] if earlier else None
