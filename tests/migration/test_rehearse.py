@@ -94,6 +94,16 @@ def test_ranges_and_exit_codes(draft, flags, code, said):
     assert said in done.stdout + done.stderr
 
 
+def test_an_adopted_topic_is_rehearsed_with_a_downgrade_that_refuses(draft):
+    draft.versions[1]["topic"] = draft.contract["source"]
+    draft.versions[2]["downgrade"]["status"] = "message.state"
+
+    report = json.loads(rehearse(draft, "--to-offset", "9", "--format", "json").stdout)
+
+    assert report["outputs"] == {draft.v2: {"written": 9, "failed": 1}}
+    assert report["round_trips"][0]["lost"] == {"(the whole record)": 9}
+
+
 def test_a_field_is_hidden_if_it_feeds_one_that_another_version_tags(rig):
     rig.versions[2]["tags"]["state"] = ["PII"]
     del rig.versions[2]["downgrade"]

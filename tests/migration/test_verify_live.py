@@ -1,6 +1,7 @@
 """`migrate verify` beside a running gateway, through the steps of a migration."""
 
 import json
+import time
 
 from confluent_kafka import TopicPartition
 
@@ -78,3 +79,29 @@ def test_it_checks_both_directions_after_a_promotion(rig):
         (rig.v1, rig.v2): 3,
         (rig.v2, rig.v1): 1,
     }
+
+
+def test_it_follows_kafkas_own_compaction_and_names_a_stale_key_by_position(rig):
+    for version in rig.versions.values():
+        version["tags"]["$key"] = ["PII"]
+    eager = {"segment_ms": 1, "min_cleanable_dirty_ratio": 0}
+    rig.create_source(partitions=1, cleanup_policy="compact", **eager)
+    rig.start()
+    wait_for(lambda: rig.cluster.topic(rig.v2))
+    rig.configure(rig.v2, **eager)
+    # The cleaner leaves the newest segment alone, so the last key only serves to close the one before.
+    values = [order(0), order(0, coupon="X"), order(1), order(1, total_cents=0), order(2), order(3)]
+    for value in values:
+        rig.send(value)
+        time.sleep(0.2)
+    wait_for(lambda: [len(rig.read(topic)) for topic in (rig.raw, rig.v2)] == [4, 4], timeout_s=60)
+
+    done = rig.command("migrate", "verify", rig.folder, "--deep", "--format", "json")
+
+    assert done.returncode == 1
+    assert "order-1" not in done.stdout
+    outputs = json.loads(done.stdout)["outputs"]
+    assert [each["unchecked"] for each in outputs] == [{"source-compacted": 2}, {"source-compacted": 1}]
+    for output in outputs:
+        assert output["problems"] == {}
+        assert output["stale_keys"] == [{"source": rig.raw, "partition": 0, "offset": 3, "effect": "stale"}]
