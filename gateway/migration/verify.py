@@ -157,19 +157,21 @@ class _Verification:
             for partition, (start, end) in sorted(self._spans(source).items()):
                 # Retention goes on while earlier partitions are read.
                 first = cluster.first_offsets(source, [partition])[partition]
+                # Aimed before any is read, the readers wait for their first fetches together.
+                readers[source].aim({partition: max(start, first)} if max(start, first) < end else {})
+                copies = {f: self._copies(f, partition, readers) for f in flows if partition in f.claims}
                 matchers = [
                     Matcher(
                         flow,
                         partition,
-                        self._copies(flow, partition, readers),
+                        each,
                         source=log,
                         source_first=first,
                         dead_letters=self._dead_letters,
                         recomputer=recomputer,
                         now_ms=time.time_ns() // 10**6,
                     )
-                    for flow in flows
-                    if partition in flow.claims
+                    for flow, each in copies.items()
                 ]
                 runs = readers[source].scan({partition: (max(start, first), end)})
                 for run in self._counted(runs, {partition: start}):
@@ -191,6 +193,7 @@ class _Verification:
         if flow.claims[partition].setup.restarted_ms:
             runs = readers[flow.topic].scan({partition: (first, flow.log.stable[partition])})
             first = max(first, flow.restart_offset(partition, runs))
+        readers[flow.topic].aim({partition: first})
         return flow.copies(readers[flow.topic].scan({partition: (first, flow.log.end[partition])}))
 
     def _note_limits(self, flow: Flow, partition: int, first: int) -> None:
