@@ -73,6 +73,10 @@ class _Side:
         setup = self.ledger(stream).setup.outputs.get(self.name)
         return [(0, setup.start), *setup.skipped] if setup else []
 
+    def started_over(self) -> bool:
+        setups = [each.setup.outputs for ledgers in self._ledgers.values() for each in ledgers.values()]
+        return any(self.name in outputs and outputs[self.name].restarted_ms for outputs in setups)
+
     def each(self, work: Callable[[Log], T]) -> dict[int, T]:
         def run(partition: int) -> T:
             with closing(Reader(self._cluster, self.name)) as reader:
@@ -99,6 +103,8 @@ class Translator:
     def translate(self, offsets: Mapping[int, int]) -> Translation:
         """Raises Refused where the answer would be a guess, or would lose records."""
         old, new = self._old, self._new
+        for side in filter(_Side.started_over, (old, new)):
+            side.each(self._require_order)
         self._offsets = old.each(lambda log: self._checked(log, offsets.get(log.partition)))
         for positions in old.each(self._locate).values():
             for stream, position in positions.items():
@@ -130,6 +136,17 @@ class Translator:
     def _refusal(self, log: Log, code: str, message: str, fix: str) -> Refused:
         side = self._old if log.topic == self._old.name else self._new
         return Refused(side.spot.diagnostic(code, f"{log.topic}/{log.partition}: {message}", fix))
+
+    def _require_order(self, log: Log) -> None:
+        """An output that was started over may still have earlier records, which would mislead a search."""
+        expected: dict[Stream, int] = {}
+        for mark in log.marks(log.first):
+            if mark.stream:
+                if mark.place < expected.get(mark.stream, 0):
+                    message = f"it was started over at offset {mark.offset}, so its lineage is out of order"
+                    fix = "delete its records before that offset, or set the offsets by hand"
+                    raise self._refusal(log, "no-lineage", message, fix)
+                expected[mark.stream] = mark.place + (mark.origin is None)
 
     def _checked(self, log: Log, offset: int | None) -> int:
         choose = "choose an offset with `kafka-consumer-groups --reset-offsets`, or correct --offsets"

@@ -115,18 +115,18 @@ def _outputs(survey: Survey, admitted: Mapping[int, Ledger]) -> Iterator[OutputP
 
 
 def _warnings(contract: Contract, survey: Survey, plan: Plan, keys: Keys | None) -> Iterator[str]:
-    source = survey.facts.source.topic
     if survey.facts.outputs:
         yield (
             f"readers of {listed(survey.facts.outputs)} need isolation.level=read_committed to see each "
             "record exactly once; it is not Java's default"
         )
+        yield "librdkafka readers should set enable.auto.offset.store=false, or closing one can skip records"
     for output in contract.outputs:
         topic = survey.topics.get(output.topic)
         if topic and topic.name in plan.new_topics:
-            yield f"offsets start anew on {topic.name}: a sink that uses them as versions must not compare them"
+            yield f"offsets start anew on {topic.name}: a sink must not compare them with another topic's"
         if topic and output.version.partition_by == "key":
-            yield f"{topic.name} is partitioned by key, not as {source.name} is: a cutover repeats some records"
+            yield f"{topic.name} is partitioned by key, so a cutover repeats some records"
     for name, groups in survey.kept_for.items():
         yield f"{name} would still be written, for {listed(groups)}"
     if contract.protects and keys is None:
@@ -148,7 +148,8 @@ def _next_step(contract: Contract, plan: Plan, former: str | None) -> str:
         return "none. " + (what_remains(contract, retired[0]) if retired else "No migration is under way.")
     old, new = live[0], live[-1]
     if readers := [each.group for each in plan.groups if each.topic == old.topic and not each.moved_to]:
-        return f"`gateway migrate verify`, then `gateway migrate cutover --to {new.number}` for {listed(readers)}"
+        move = f"`gateway migrate cutover --to {new.number}` for {listed(readers)}"
+        return f"`gateway migrate verify`, then {move}"
     if old.topic == contract.source:
         return f"`gateway migrate promote --version {new.number}`"
     first = f"move the producers to {contract.source}" if former == old.topic else "`gateway migrate verify`"

@@ -71,5 +71,5 @@ def what_remains(contract: Contract, retired: Version) -> str:
         return f"The gateway is still needed: it writes {listed(written)} from {contract.source}."
     return (
         f"Nothing is left to write: once every producer writes {contract.source}, {contract.name} no longer "
-        "needs the gateway, and it can be removed. Keep the registry for as long as its schema IDs are in use."
+        "needs the gateway, and it can be removed. Keep the registry while its schema IDs are in use."
     )

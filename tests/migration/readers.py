@@ -48,6 +48,8 @@ def member(rig, group, topic, protocol="classic"):
         "bootstrap.servers": rig.cluster.bootstrap,
         "group.id": group,
         "group.protocol": protocol,
+        # Left to itself, librdkafka can store a marker's offset ahead of records that it has not given.
+        "enable.auto.offset.store": False,
         "auto.offset.reset": "earliest",
         "isolation.level": "read_committed",
         "fetch.wait.max.ms": 10,
@@ -61,9 +63,9 @@ def take(consumer, count):
     records = []
 
     def enough():
-        # Not `consume`: librdkafka's batch call can store a marker's offset ahead of undelivered records.
         while len(records) < count and (record := consumer.poll(0.1)) is not None:
             records.append(record)
+            consumer.store_offsets(record)
         return len(records) == count
 
     wait_for(enough, what=lambda: f"got {len(records)} of {count}")
