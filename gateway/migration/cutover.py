@@ -161,7 +161,8 @@ def _recreated(
 def apply_move(cluster: Cluster, contract: Contract, reading: Reading, move: Move) -> None:
     """One request sets the new offsets and marks the old. Kafka refuses it if the group has members."""
     group = reading.group
-    if [each.offsets for each in readings(cluster, [move.old_topic], [group])] != [reading.offsets]:
+    latest = readings(cluster, [move.old_topic], [group], stable=True)
+    if [each.offsets for each in latest] != [reading.offsets]:
         raise Refused(_running(contract, group, move.old_topic))
     offsets = [TopicPartition(move.new_topic, p, offset) for p, offset in move.translation.offsets.items()]
     offsets += [

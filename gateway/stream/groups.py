@@ -32,12 +32,13 @@ class Reading:
 
 
 def readings(
-    cluster: Cluster, topics: Collection[str], groups: Collection[str] | None = None
+    cluster: Cluster, topics: Collection[str], groups: Collection[str] | None = None, *, stable: bool = False
 ) -> list[Reading]:
-    """Return how `groups`, or all groups, use the topics. Raises KafkaException rather than miss one."""
+    """Return how `groups`, or all groups, use the topics. Raises KafkaException rather than miss one.
+
+    With `stable`, offsets in an open transaction raise it too.
+    """
     admin = cluster.admin
-    # A group that is asked for by name is about to be moved, so a commit in flight must not be missed.
-    stable = groups is not None
     if groups is None:
         listed = cluster.result(admin.list_consumer_groups(request_timeout=REQUEST_TIMEOUT_S))
         if listed.errors:
