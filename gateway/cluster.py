@@ -28,6 +28,7 @@ from confluent_kafka.admin import (
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
 REQUEST_TIMEOUT_S = 10.0
+_REPEAT_LOG_S = 30.0
 
 log = structlog.get_logger()
 T = TypeVar("T")
@@ -74,8 +75,15 @@ def _why_unwritable(topic: TopicDescription, least_in_sync: int) -> str:
     return ""
 
 
+_logged_at: dict[int, float] = {}
+
+
 def _log_client_error(error: KafkaError) -> None:
-    log.warning("kafka_client_error", error=error.name(), detail=error.str())
+    """Every client reports every failed connection, so each kind of error is logged only now and then."""
+    now = time.monotonic()
+    if now - _logged_at.get(error.code(), -_REPEAT_LOG_S) >= _REPEAT_LOG_S:
+        _logged_at[error.code()] = now
+        log.warning("kafka_client_error", error=error.name(), detail=error.str())
 
 
 class Cluster:
@@ -140,6 +148,17 @@ class Cluster:
             config=config,
             unwritable=_why_unwritable(description, int(config.get("min.insync.replicas", 1))),
         )
+
+    def still_exist(self, topics: Iterable[Topic]) -> bool:
+        """Whether none of these was deleted, or deleted and made again."""
+        ids = {topic.name: topic.id for topic in topics}
+        described = self.admin.describe_topics(TopicCollection(list(ids)), request_timeout=REQUEST_TIMEOUT_S)
+        try:
+            return all(str(self.result(future).topic_id) == ids[name] for name, future in described.items())
+        except KafkaException as exception:
+            if error_of(exception).code() in _GONE:
+                return False
+            raise
 
     def add_partitions(self, name: str, total: int) -> None:
         request = NewPartitions(name, total)
@@ -215,6 +234,7 @@ class Cluster:
             self.admin.poll(0)
 
 
+_GONE = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.TOPIC_AUTHORIZATION_FAILED)
 _LEADER_MOVING = (
     KafkaError.NOT_LEADER_FOR_PARTITION,
     KafkaError.LEADER_NOT_AVAILABLE,

@@ -165,6 +165,7 @@ class _Case:
                 source_id=source.topic.id,
                 source_partitions=source.topic.partitions,
                 start=cursor,
+                restarted_ms=self.facts.now_ms if choice else 0,
             )
         elif cursor > self.cursor:
             setup = setup.model_copy(update={"skipped": (*setup.skipped, (self.cursor, cursor))})

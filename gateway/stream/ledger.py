@@ -45,6 +45,8 @@ class OutputSetup(Stored):
     # The first source offset, and the later ranges that the operator chose to go without.
     start: int
     skipped: tuple[tuple[int, int], ...] = ()
+    # When the operator last started it over. Dead letters from before then are about other records.
+    restarted_ms: int = 0
     key_id: str | None = None
     protection: dict[str, str] = {}
     # The source offset from which each revision of the contract applied, and its fingerprint.
@@ -92,30 +94,38 @@ class Promotion(Entry):
     starts: dict[int, int]
 
 
-class Redrive(Entry):
-    """Asks for dead letters to be processed again. An empty filter lets all through."""
+class Selection(Stored):
+    """Which dead letters are meant. An empty filter lets all through."""
 
-    kind: Literal["redrive"] = "redrive"
-    id: str
-    source: str
-    # For each DLQ partition, where it ended when the request was made.
-    ends: dict[int, int]
     outputs: tuple[str, ...] = ()
     rules: tuple[str, ...] = ()
     # Source records, as partition and offset.
-    records: tuple[tuple[int, int], ...] = ()
+    records: frozenset[tuple[int, int]] = frozenset()
     # Bounds on the time at which the dead letter was written.
     since_ms: int | None = None
     until_ms: int | None = None
 
 
+class Redrive(Entry):
+    """Asks for dead letters to be processed again."""
+
+    kind: Literal["redrive"] = "redrive"
+    id: str
+    source: str
+    # For each source partition, the DLQ partitions that hold its letters, and where each then ended.
+    ends: dict[int, dict[int, int]]
+    selection: Selection = Selection()
+
+
 class Redriven(Entry):
-    """What one transaction of a redrive did for one source partition. Lists hold source offsets, by output."""
+    """What one transaction of a redrive did for one partition. Lists hold source offsets, by output."""
 
     request: str
     source: str
     partition: int
     delivered: dict[str, list[int]] = {}
+    # Each output's cursor, which those records carry as their lineage. A cutover places them by it.
+    cursors: dict[str, int] = {}
     # Not written, because the compacted output has a later record for the key. These are settled too.
     superseded: dict[str, list[int]] = {}
     # Totals for the whole request, by cause, of the dead letters that stay. Set on its last entry.

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
+from uuid import uuid4
 
 import structlog
 from confluent_kafka import KafkaException, TopicPartition
@@ -15,22 +16,26 @@ from confluent_kafka import KafkaException, TopicPartition
 from gateway.cluster import Cluster, describe_error
 from gateway.contract.model import Contract
 from gateway.pipeline.keys import Keys
-from gateway.registry.interface import Registry
+from gateway.registry.interface import Registry, RegistryUnavailable
 from gateway.stream.admission import admit
-from gateway.stream.batch import Batch
+from gateway.stream.batch import Batch, Stalled
 from gateway.stream.cursors import UNBOUNDED, Lane, advance, catch_up_lane, live_lane
+from gateway.stream.errands import Errands
 from gateway.stream.lanes import Budget, Lanes, Stretch
 from gateway.stream.ledger import Hold, Ledger, Promotion
 from gateway.stream.membership import Membership
 from gateway.stream.reader import Reader
+from gateway.stream.redrive import Job
 from gateway.stream.schemas import ContractSchemas
-from gateway.stream.state import StateWrite, ledger_writes
+from gateway.stream.state import REDRIVES, StateWrite, ledger_writes
 from gateway.stream.status import Status, count_violations
 from gateway.stream.survey import Survey, Surveyor
 from gateway.stream.transaction import MAX_BATCH_BYTES, Aborted, Committer
 
 _SURVEY_EVERY_S = 2.0
 _IDLE_WAIT_S = 0.1
+# Less than it takes to delete a topic, make it again and have a client find it.
+_IDENTIFY_EVERY_S = 0.05
 _LIVE_WORK_S = 0.1
 _MAX_TRANSACTION_RECORDS = 20_000
 # While live records are coming, a catch-up takes short turns, so that they hardly wait.
@@ -84,7 +89,8 @@ class Session:
         self._ledgers: dict[int, Ledger] = {}
         self._tenures: dict[int, int] = {}
         self._failures: dict[str, _Failure] = {}
-        self._live_at = 0.0
+        self._shapes: dict[str, tuple[str, int]] = {}
+        self._live_at = self._identified_at = 0.0
         self._allowance, self._allowance_at = 0.0, time.monotonic()
         self.wrote_state = False
         for request in self._survey.requests:
@@ -97,6 +103,9 @@ class Session:
         self._membership = enter(closing(Membership(cluster, contract.name, contract.source)))
         self._live = enter(closing(Reader(cluster, contract.source)))
         self._pool = enter(ThreadPoolExecutor(1, f"survey-{contract.name}"))
+        make_job = partial(Job, contract=contract, cluster=cluster, keys=self._settings.keys)
+        self._errands = enter(closing(Errands(make_job)))
+        self._check_clients_fit(self._survey)
 
     @cached_property
     def _catch_up(self) -> Reader:
@@ -118,6 +127,7 @@ class Session:
         try:
             self._review(proof)
             self._move(proof)
+            self._redrive(proof)
         except Aborted as aborted:
             self._recover(aborted)
         self._status.ledgers, self._status.stalls = dict(self._ledgers), dict(self._lanes.stalls)
@@ -136,8 +146,7 @@ class Session:
         self._pending, self._survey_at = None, time.monotonic() + _SURVEY_EVERY_S
         self._survey = survey = self._with_failures(future.result())
         self._lanes.topics.update(survey.topics)
-        if self._batch_bytes() < self._committer.batch_bytes:
-            raise Restart("a topic's size limit was lowered")
+        self._check_clients_fit(survey)
         for topic in survey.kept_for.keys() - self._status.kept_for.keys():
             self._log.warning("output_still_needed", output=topic, groups=survey.kept_for[topic])
         self._status.source_ends, self._status.kept_for = survey.facts.source.stable_end, survey.kept_for
@@ -147,6 +156,17 @@ class Session:
         # Cursors are committed before any record, so an output with records always has one.
         self._commit(stored, admitted, [], proof)
         self._tenures = tenures
+
+    def _check_clients_fit(self, survey: Survey) -> None:
+        """Clients keep what they learned about a topic for minutes."""
+        if self._batch_bytes() < self._committer.batch_bytes:
+            raise Restart("a topic's size limit was lowered")
+        for topic in (survey.facts.source.topic, *survey.topics.values()):
+            if self._shapes.setdefault(topic.name, (topic.id, topic.partitions)) != (
+                topic.id,
+                topic.partitions,
+            ):
+                raise Restart(f"{topic.name} gained partitions, or was made again")
 
     def _gather(self, known: Mapping[int, Ledger], wanted: set[int]) -> Survey:
         self._membership.await_earlier_owner(wanted)
@@ -185,7 +205,9 @@ class Session:
             return
         behind = bool(self._lanes_of(self._ledgers, live=False)) and self._catch_up_allowance() >= 1
         budget = Budget(
-            wait_s=0 if behind else _IDLE_WAIT_S, work_s=_LIVE_WORK_S, records=_MAX_TRANSACTION_RECORDS
+            wait_s=0 if behind else 0.005 if self._errands.busy else _IDLE_WAIT_S,
+            work_s=_LIVE_WORK_S,
+            records=_MAX_TRANSACTION_RECORDS,
         )
         live, records = self._fill(self._live, self._lanes_of(self._ledgers, live=True), budget)
         if records:
@@ -208,6 +230,27 @@ class Session:
                 self._catch_up.aim({})
         self._commit(self._ledgers, moved, [stretch.batch for stretch in live + caught], proof)
         self._count(live + caught)
+
+    def _redrive(self, proof: Any) -> None:
+        topics = self._survey.topics
+        job = self._errands.ready(self._survey.redrives, self._ledgers, self._tenures, topics)
+        if job is None:
+            return
+        ledger = self._ledgers[job.partition]
+        try:
+            writable = {topic: topics[topic] for topic in self._writable(ledger)}
+            batch, entry = job.apply(ledger, writable, self._lanes.transformer)
+        except (Stalled, RegistryUnavailable, KafkaException) as error:
+            self._errands.drop(error)
+            return
+        record = StateWrite(REDRIVES, f"redriven/{uuid4()}", entry)
+        try:
+            self._commit(self._ledgers, self._ledgers, [batch], proof, [record])
+        except Aborted as aborted:
+            self._errands.drop(aborted)
+            raise
+        self._status.written.update({topic: len(writes) for topic, writes in batch.writes.items()})
+        self._errands.go_on(ledger, topics, finished=entry.left is not None)
 
     def _fill(self, reader: Reader, lanes: Mapping[int, Lane], budget: Budget) -> tuple[list[Stretch], int]:
         try:
@@ -262,6 +305,8 @@ class Session:
             if ledger.progress and (writes or partition in touched):
                 state += writes
                 offsets.append(TopicPartition(source, partition, ledger.progress.position))
+        if batches and offsets:
+            self._check_identities(batches)
         if offsets:
             self._committer.commit(
                 batches,
@@ -278,6 +323,15 @@ class Session:
                 known = self._ledgers[partition].setup.holds if partition in self._ledgers else {}
                 self._log_holds(partition, known, ledger.setup.holds)
         self._ledgers |= new
+
+    def _check_identities(self, batches: Sequence[Batch]) -> None:
+        """Clients go on by name when a topic is made again, at offsets that now mean other records."""
+        if time.monotonic() - self._identified_at > _IDENTIFY_EVERY_S:
+            written = {topic for batch in batches for topic in batch.writes}
+            topics = [self._survey.facts.source.topic, *(self._survey.topics[name] for name in written)]
+            if not self._settings.cluster.still_exist(topics):
+                raise Restart("a topic was deleted, or can no longer be seen")
+            self._identified_at = time.monotonic()
 
     def _log_holds(self, partition: int, old: Mapping[str, Hold], new: Mapping[str, Hold]) -> None:
         for topic in old.keys() - new.keys():

@@ -18,7 +18,7 @@ from gateway.pipeline.output_schema import policies_by_path
 from gateway.registry.interface import RegistryRefusal, RegistryUnavailable
 from gateway.stream.admission import Facts, OutputFacts, SourceFacts
 from gateway.stream.groups import dependent_groups
-from gateway.stream.ledger import Hold, Ledger, Promotion, Request, Resume
+from gateway.stream.ledger import Hold, Ledger, Promotion, Redrive, Request, Resume
 from gateway.stream.schemas import ContractSchemas, fingerprint, key_id
 from gateway.stream.state import StateTopic
 from gateway.stream.topics import dead_letter_config, ensure_like, output_config
@@ -38,6 +38,8 @@ class Survey:
     # The state topic, the DLQ and each output that exists.
     topics: Mapping[str, Topic]
     requests: list[Request]
+    # Each redrive request with a partition that it is not finished for.
+    redrives: list[tuple[Redrive, int]]
     # Outputs that the contract switched off, with the groups that they are still written for.
     kept_for: Mapping[str, list[str]]
 
@@ -102,8 +104,18 @@ class Surveyor:
             ledgers={partition: ledgers[partition] for partition in partitions},
             topics=topics | {state.name: state, dead_letters.name: dead_letters},
             requests=requests,
+            redrives=self._unfinished(requests),
             kept_for=kept_for,
         )
+
+    def _unfinished(self, requests: list[Request]) -> list[tuple[Redrive, int]]:
+        asked = [
+            each for each in requests if isinstance(each, Redrive) and each.source == self._contract.source
+        ]
+        done = {
+            (e.request, e.partition) for e in (self.state.redrives() if asked else ()) if e.left is not None
+        }
+        return [(request, p) for request in asked for p in request.ends if (request.id, p) not in done]
 
     def _check_source(self, stored: Collection[str], requests: list[Request]) -> None:
         if problem := changed_source(self._contract, stored, requests):

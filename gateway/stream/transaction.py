@@ -1,7 +1,10 @@
 """Commits outputs, dead letters, state and group offsets as one."""
 
+import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from concurrent.futures import Future
+from functools import partial
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
@@ -89,7 +92,7 @@ class Committer:
                 produce(topic, write.entry.model_dump_json(), write.key, write.partition)
             topic = ""
             # The group's coordinator refuses this from a worker that no longer owns the partitions.
-            _retrying(lambda timeout_s: producer.send_offsets_to_transaction(offsets, group, timeout_s))
+            _retrying(partial(_abandoning, partial(producer.send_offsets_to_transaction, offsets, group)))
             _retrying(producer.commit_transaction)
         except KafkaException as exception:
             error = error_of(exception)
@@ -113,3 +116,22 @@ def _retrying(call: Callable[[float], None]) -> None:
         except KafkaException as exception:
             if not error_of(exception).retriable() or time.monotonic() > deadline:
                 raise
+
+
+def _abandoning(call: Callable[[float], None], timeout_s: float) -> None:
+    """librdkafka ignores this call's timeout, and can wait for ever once a coordinator has restarted."""
+    outcome: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call(timeout_s))
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, name="send-offsets", daemon=True).start()
+    try:
+        outcome.result(timeout_s + 1)
+    except TimeoutError:
+        raise KafkaException(
+            KafkaError(KafkaError._TIMED_OUT, "the group's coordinator did not answer")
+        ) from None

@@ -39,6 +39,9 @@ class Worker:
             try:
                 with ExitStack() as resources:
                     self._run_session(resources)
+            except Restart as restart:
+                log.info("contract_restarting", contract=self.contract.name, cause=str(restart))
+                self._stopping.wait(_FIRST_RETRY_S)
             except Exception as error:
                 self._report(error)
                 self._stopping.wait(self._retry_s)
@@ -67,7 +70,7 @@ class Worker:
         details = {}
         if isinstance(error, KafkaException):
             problem = describe_error(error)
-        elif isinstance(error, ContractHeld | UnreadableState | Restart):
+        elif isinstance(error, ContractHeld | UnreadableState):
             problem = str(error)
         else:
             problem, details = f"internal error: {type(error).__name__}", describe_exception(error)

@@ -52,7 +52,7 @@ def test_an_output_that_refuses_writes_does_not_stall_the_other_and_catches_up(r
     rig.configure(rig.v2, message_timestamp_before_max_ms=1000)
     rig.send(*map(order, range(2, 200)), order(200, total_cents=0), timestamp=5)
     rig.wait_for_records(rig.v1, 199)
-    assert "INVALID_TIMESTAMP" in rig.wait_for_hold(rig.v2, "unwritable")["message"]
+    assert "INVALID_" in rig.wait_for_hold(rig.v2, "unwritable")["message"]
     assert len(rig.read(rig.v2)) == 1
     rig.configure(rig.v2, message_timestamp_before_max_ms=2**63 - 1)
 

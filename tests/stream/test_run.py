@@ -1,8 +1,12 @@
 import hashlib
 import hmac
 import json
+import socket
+import struct
 
 import pytest
+from aiokafka.record.default_records import DefaultRecordBatchBuilder
+from aiokafka.record.util import calc_crc32c
 from confluent_kafka import Producer
 from confluent_kafka.schema_registry import header_schema_id_serializer
 from confluent_kafka.schema_registry.avro import AvroSerializer
@@ -199,11 +203,27 @@ def test_oversized_records_never_block_a_partition(rig):
     assert (opened(rig.read(rig.dlq)[2]).payload, source_of(rig.read(rig.dlq)[2])) == ("pointer", (0, 3))
 
 
+def send_with_binary_header_name(rig, value):
+    """C and Go clients can send one. Python's cannot, so this is a Produce request made by hand."""
+    builder = DefaultRecordBatchBuilder(2, 0, False, -1, -1, -1, 10_000)
+    builder.append(0, timestamp=1, key=None, value=value, headers=[("????", b"x")])
+    batch = bytearray(builder.build().replace(b"????", b"\xff\xfe\xfd\xfc"))
+    batch[17:21] = struct.pack(">I", calc_crc32c(bytes(batch[21:])))
+    topic = rig.raw.encode()
+    request = struct.pack(
+        f">hhihhhiih{len(topic)}siii", 0, 3, 1, -1, -1, 1, 5000, 1, len(topic), topic, 1, 0, len(batch)
+    )
+    host, port = rig.cluster.bootstrap.split(":")
+    with socket.create_connection((host, int(port))) as connection:
+        connection.sendall(struct.pack(">i", len(request + batch)) + request + batch)
+        assert connection.recv(1000)
+
+
 def test_a_header_name_that_is_not_text_does_not_block_a_partition(rig):
     rig.create_source(1)
     rig.start()
 
-    rig.send(order(1), headers=[(b"\xff\xfe", b"x")])
+    send_with_binary_header_name(rig, rig.encode(order(1)))
     rig.send(order(2))
 
     assert source_of(rig.wait_for_records(rig.v1, 1)[0]) == (0, 1)
