@@ -1,6 +1,7 @@
 """What the commands share: exit codes and options."""
 
 from collections.abc import Callable
+from datetime import datetime
 from enum import IntEnum
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -70,3 +71,16 @@ def log_options() -> Decorator:
     level = option("--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info")
     form = option("--log-format", type=click.Choice(["json", "text"]), default="json")
     return lambda command: level(form(command))
+
+
+def time_in_ms(_context: click.Context, _parameter: click.Parameter, stated: str | None) -> int | None:
+    if stated is None:
+        return None
+    try:
+        moment = datetime.fromisoformat(stated)
+    except ValueError:
+        moment = None
+    if moment is None or moment.tzinfo is None:
+        raise click.BadParameter("write a time with its zone, such as 2027-01-31T09:00:00Z")
+    # Kafka reads a negative time as a special request.
+    return max(int(moment.timestamp() * 1000), 0)

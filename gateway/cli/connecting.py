@@ -1,14 +1,14 @@
 """Opens the cluster and registry that a command was given."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 
 from confluent_kafka import KafkaException
 
 from gateway.cli.common import ExitCode, Failure
 from gateway.cluster import Cluster, describe_error
 from gateway.logs import configure_logging
-from gateway.registry.connect import open_registry
+from gateway.registry.connect import embedded_topic, open_registry
 from gateway.registry.embedded import EmbeddedRegistry
 from gateway.registry.interface import Registry, RegistryUnavailable
 from gateway.stream.state import UnreadableState
@@ -45,3 +45,15 @@ def started_registry(location: str, cluster: Cluster, *, wait: bool = True) -> I
         if wait and isinstance(registry, EmbeddedRegistry):
             registry.wait_until_ready(_REPLAY_TIMEOUT_S)
         yield registry
+
+
+def has_registry(location: str, cluster: Cluster) -> bool:
+    return location != "embedded" or cluster.topic(embedded_topic()) is not None
+
+
+def existing_registry(location: str, cluster: Cluster) -> AbstractContextManager[Registry]:
+    """Starting the embedded registry would create its topic, which a command that only reads must not."""
+    if not has_registry(location, cluster):
+        message = f"this cluster has no embedded registry ({embedded_topic()}): give --registry its URL"
+        raise Failure(message, ExitCode.COULD_NOT_CHECK)
+    return started_registry(location, cluster)

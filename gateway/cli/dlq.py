@@ -20,6 +20,7 @@ from gateway.cli.common import (
     format_option,
     option,
     registry_option,
+    time_in_ms,
 )
 
 if TYPE_CHECKING:
@@ -30,16 +31,6 @@ if TYPE_CHECKING:
 @click.group()
 def dlq() -> None:
     """List, show and redrive dead letters."""
-
-
-def _time_ms(_context: click.Context, _parameter: click.Parameter, stated: str | None) -> int | None:
-    try:
-        moment = datetime.fromisoformat(stated) if stated else None
-    except ValueError:
-        moment = datetime.min
-    if moment and moment.tzinfo is None:
-        raise click.BadParameter("write a time with its zone, such as 2027-01-31T09:00:00Z")
-    return int(moment.timestamp() * 1000) if moment else None
 
 
 def _records(
@@ -67,13 +58,17 @@ def _selecting(command: Callable[..., None]) -> Callable[..., None]:
         help="Only this source record.",
     )
     @option(
-        "--since", "since_ms", metavar="TIME", callback=_time_ms, help="Only letters written from this time."
+        "--since",
+        "since_ms",
+        metavar="TIME",
+        callback=time_in_ms,
+        help="Only letters written from this time.",
     )
     @option(
         "--until",
         "until_ms",
         metavar="TIME",
-        callback=_time_ms,
+        callback=time_in_ms,
         help="Only letters written before this time.",
     )
     @format_option()
@@ -135,14 +130,14 @@ def show(
     output_format: str,
 ) -> None:
     """Print dead letters, with their tagged values protected."""
-    from gateway.cli.connecting import connected, started_registry
+    from gateway.cli.connecting import connected, existing_registry
     from gateway.cli.loading import configured_keys, required_keys
     from gateway.migration.dead_letters import Queue, Viewer
 
     keys = required_keys([contract]) if reveal else configured_keys()
     with (
         connected(bootstrap) as cluster,
-        started_registry(registry, cluster) as schemas,
+        existing_registry(registry, cluster) as schemas,
         closing(Viewer(cluster, contract, schemas, keys)) as viewer,
     ):
         shown = 0
@@ -178,7 +173,7 @@ def redrive(
     output_format: str,
 ) -> None:
     """Have the running gateway process dead letters again, for the outputs that they missed."""
-    from gateway.cli.connecting import connected, started_registry
+    from gateway.cli.connecting import connected, existing_registry
     from gateway.cli.loading import required_keys
     from gateway.migration.dead_letters import Queue, await_redrives, rehearse_redrives
 
@@ -188,7 +183,7 @@ def redrive(
         queue = Queue(cluster, contract)
         requests = queue.requests(selection)
         if dry_run and registry:
-            with started_registry(registry, cluster) as schemas:
+            with existing_registry(registry, cluster) as schemas:
                 tally = rehearse_redrives(cluster, contract, schemas, required_keys([contract]), requests)
         else:
             for request in requests:

@@ -30,13 +30,11 @@ if TYPE_CHECKING:
 
 
 def _registry_if_any(location: str | None, cluster: Cluster) -> AbstractContextManager[Registry | None]:
-    """Starting an embedded registry that has never run would create its topic."""
-    from gateway.cli.connecting import started_registry
-    from gateway.registry.connect import embedded_topic
+    from gateway.cli.connecting import has_registry, started_registry
 
-    if location is None or (location == "embedded" and cluster.topic(embedded_topic()) is None):
-        return nullcontext()
-    return started_registry(location, cluster)
+    return (
+        started_registry(location, cluster) if location and has_registry(location, cluster) else nullcontext()
+    )
 
 
 @click.command()

@@ -2,11 +2,8 @@
 
 import json
 import math
-import os
 import secrets
 import sys
-from contextlib import AbstractContextManager
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,39 +17,14 @@ from gateway.cli.common import (
     format_option,
     option,
     registry_option,
+    time_in_ms,
 )
 from gateway.cli.progress import progress_bar
 
 if TYPE_CHECKING:
-    from gateway.cluster import Cluster
-    from gateway.registry.interface import Registry
+    pass
 
 _DEFAULT_SAMPLE = 10_000
-
-
-def existing_registry(location: str, cluster: "Cluster") -> "AbstractContextManager[Registry]":
-    """Starting the embedded registry would create its topic, which a command that only reads must not."""
-    from gateway.cli.connecting import started_registry
-    from gateway.registry.embedded import DEFAULT_TOPIC
-
-    topic = os.environ.get("GATEWAY_REGISTRY_TOPIC") or DEFAULT_TOPIC
-    if location == "embedded" and cluster.topic(topic) is None:
-        message = f"this cluster has no embedded registry ({topic}): give --registry the producers' URL"
-        raise Failure(message, ExitCode.COULD_NOT_CHECK)
-    return started_registry(location, cluster)
-
-
-def _milliseconds(_context: click.Context, _parameter: click.Parameter, stated: str | None) -> int | None:
-    if stated is None:
-        return None
-    try:
-        moment = datetime.fromisoformat(stated)
-    except ValueError:
-        moment = None
-    if moment is None or moment.tzinfo is None:
-        raise click.BadParameter("write a time with its zone, such as 2027-01-31T09:00:00Z")
-    # Kafka reads a negative time as a special request.
-    return max(int(moment.timestamp() * 1000), 0)
 
 
 @click.command()
@@ -66,8 +38,8 @@ def _milliseconds(_context: click.Context, _parameter: click.Parameter, stated: 
 )
 @option("--from-offset", type=click.IntRange(min=0), help="The first offset, in each partition.")
 @option("--to-offset", type=click.IntRange(min=0), help="The last offset, in each partition.")
-@option("--since", metavar="TIME", callback=_milliseconds, help="Only records from this time on.")
-@option("--until", metavar="TIME", callback=_milliseconds, help="Only records before this time.")
+@option("--since", metavar="TIME", callback=time_in_ms, help="Only records from this time on.")
+@option("--until", metavar="TIME", callback=time_in_ms, help="Only records before this time.")
 @option("--partition", "partitions", type=click.IntRange(min=0), multiple=True, help="Only this partition.")
 @option(
     "--max-failure-percent",
@@ -94,7 +66,7 @@ def rehearse(
     output_format: str,
 ) -> None:
     """Run the contract in DIR over real source records, and write nothing."""
-    from gateway.cli.connecting import connected
+    from gateway.cli.connecting import connected, existing_registry
     from gateway.cli.loading import configured_keys, one_contract_in
     from gateway.migration.rehearse import Rehearsal
     from gateway.migration.rehearse_sample import Selection, select

@@ -9,7 +9,6 @@ import click
 
 from gateway.cli.common import ExitCode, Failure, bootstrap_option, contracts_argument, format_option, option
 from gateway.cli.progress import progress_bar
-from gateway.cli.rehearse import existing_registry
 
 
 @click.command()
@@ -25,7 +24,7 @@ def verify(
     """Prove that each source record is in each output or the DLQ, exactly once."""
     import gc
 
-    from gateway.cli.connecting import connected
+    from gateway.cli.connecting import connected, existing_registry
     from gateway.cli.loading import configured_keys, one_contract_in, required_keys
     from gateway.migration import verify as verification
 

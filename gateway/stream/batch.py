@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from operator import itemgetter
 from typing import Any, TypeAlias
 
@@ -152,7 +153,8 @@ def _total_bytes(writes: list[Write]) -> int:
     keys, _, headers, values = zip(*writes, strict=True) if writes else ((), (), (), ())
     size = sum(map(len, filter(None, keys))) + sum(map(len, filter(None, values)))
     if max(map(len, headers), default=0) > 1:
-        size += sum(Envelope(key=None, value=None, headers=each).size for each in headers)
+        names, contents = zip(*chain.from_iterable(headers), strict=True)
+        size += 4 * sum(map(len, names)) + sum(map(len, filter(None, contents))) + 8 * len(names)
     return size + 512
 
 

@@ -130,6 +130,8 @@ class Redriven(Entry):
     superseded: dict[str, list[int]] = {}
     # Totals for the whole request, by cause, of the dead letters that stay. Set on its last entry.
     left: dict[str, int] | None = None
+    # Outputs that were started over here. What earlier entries say of them is about other records.
+    restarted: tuple[str, ...] = ()
 
 
 Request: TypeAlias = Resume | Promotion | Redrive

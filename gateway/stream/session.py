@@ -8,7 +8,6 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
-from uuid import uuid4
 
 import structlog
 from confluent_kafka import KafkaException, TopicPartition
@@ -27,7 +26,7 @@ from gateway.stream.membership import Membership
 from gateway.stream.reader import Reader
 from gateway.stream.redrive import Job
 from gateway.stream.schemas import ContractSchemas
-from gateway.stream.state import REDRIVES, StateWrite, ledger_writes
+from gateway.stream.state import StateWrite, ledger_writes, redrive_write
 from gateway.stream.status import Status, count_violations
 from gateway.stream.survey import Survey, Surveyor
 from gateway.stream.transaction import MAX_BATCH_BYTES, Aborted, Committer
@@ -243,9 +242,8 @@ class Session:
         except (Stalled, RegistryUnavailable, KafkaException) as error:
             self._errands.drop(error)
             return
-        record = StateWrite(REDRIVES, f"redriven/{uuid4()}", entry)
         try:
-            self._commit(self._ledgers, self._ledgers, [batch], proof, [record])
+            self._commit(self._ledgers, self._ledgers, [batch], proof, [redrive_write(entry)])
         except Aborted as aborted:
             self._errands.drop(aborted)
             raise

@@ -46,6 +46,30 @@ def ledger_writes(source: str, partition: int, old: Ledger, new: Ledger) -> Iter
         yield StateWrite(LEDGERS, f"progress/{source}/{partition}", new.progress)
     if new.setup is not old.setup and new.setup != old.setup:
         yield StateWrite(LEDGERS, f"setup/{source}/{partition}", new.setup)
+        restarted = tuple(
+            topic
+            for topic, setup in old.setup.outputs.items()
+            if new.setup.outputs[topic].restarted_ms != setup.restarted_ms
+        )
+        if restarted:
+            yield redrive_write(Redriven(request="", source=source, partition=partition, restarted=restarted))
+
+
+def redrive_write(entry: Redriven) -> StateWrite:
+    return StateWrite(REDRIVES, f"redriven/{uuid4()}", entry)
+
+
+def _after(restart: Redriven, entry: Redriven) -> Redriven:
+    """Return what still holds of an earlier entry."""
+    if (entry.source, entry.partition) != (restart.source, restart.partition):
+        return entry
+    kept = {
+        name: {
+            topic: value for topic, value in getattr(entry, name).items() if topic not in restart.restarted
+        }
+        for name in ("delivered", "superseded", "cursors")
+    }
+    return entry.model_copy(update=kept)
 
 
 def settled_offsets(redrives: Iterable[Redriven], source: str) -> dict[tuple[int, str], set[int]]:
@@ -114,7 +138,12 @@ class StateTopic:
     def redrives(self) -> list[Redriven]:
         """Return what redrives have done so far. Later calls read only what is new."""
         entries, end = self.entries(REDRIVES, self._redrives_read)
-        self._redrives |= {key: self.parse(_REDRIVEN, key, value) for key, value in entries.items()}
+        for key, value in entries.items():
+            entry = self.parse(_REDRIVEN, key, value)
+            if entry.restarted:
+                self._redrives = {name: _after(entry, earlier) for name, earlier in self._redrives.items()}
+            else:
+                self._redrives[key] = entry
         self._redrives_read = end
         return list(self._redrives.values())
 

@@ -124,7 +124,8 @@ def _abandoning(call: Callable[[float], None], timeout_s: float) -> None:
 
     def run() -> None:
         try:
-            outcome.set_result(call(timeout_s))
+            call(timeout_s)
+            outcome.set_result(None)
         except Exception as error:
             outcome.set_exception(error)
 
