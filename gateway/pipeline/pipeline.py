@@ -61,8 +61,11 @@ class Pipeline:
     def process(self, value: bytes, key: bytes | None, headers: Headers | None, timestamp: int) -> Outcome:
         """Any bytes give an outcome. Only an outage of `find_schema` raises."""
         route = self._by_prefix.get(value[:5])
+        for name, _ in headers or ():
+            if name in _FRAMING_HEADERS:
+                route = None
         try:
-            if route is None or (headers and not _FRAMING_HEADERS.isdisjoint(dict(headers))):
+            if route is None:
                 return self._identify(value, key, headers, timestamp)
             outcome: Outcome = route(value, 5, key, headers, timestamp)
         except RecursionError:

@@ -22,6 +22,7 @@ from gateway.schema.values import Branch, ValueFault
 Protect: TypeAlias = Callable[[Any, list[tuple[Any, str]]], Any]
 ProtectEnvelope: TypeAlias = Callable[[bytes | None, Headers], tuple[bytes | None, Headers]]
 
+_BACKSLASH = ord("\\")
 # Short values, such as a country code, equal some header by chance too often.
 _MIN_EXPOSED_HEADER_BYTES = 6
 
@@ -146,8 +147,11 @@ class Protection:
 
 def visible_bytes(key: bytes | None, headers: Headers | None) -> bytes:
     """Everything that `refuse_exposure` looks at, for a quick first test."""
-    parts = [key or b"", *[value for _, value in headers or () if value]]
-    return b"".join(parts + _json_leaves(key) if key and b"\\" in key else parts)
+    parts = [key, *_json_leaves(key)] if key and _BACKSLASH in key else [key or b""]
+    for _, value in headers or ():
+        if value:
+            parts.append(value)
+    return b"".join(parts)
 
 
 def refuse_exposure(

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import compress
 from operator import itemgetter
 from typing import Any, TypeAlias
 
@@ -24,6 +24,9 @@ Write: TypeAlias = tuple[bytes | None, int, Headers, bytes | None]
 
 # An outcome's value for a tombstone, which None cannot be: that is a miss.
 _TOMBSTONE = b""
+_MAX_HEADER_NAMES = 1000
+# Covers the lineage header and a record's own framing.
+_RECORD_OVERHEAD_BYTES = 512
 
 
 @dataclass(slots=True)
@@ -57,34 +60,48 @@ class Transformer:
         self._tombstone = ((), *[_TOMBSTONE] * len(pipeline.outputs))
         # While producers move between two topics, each is derived from the other.
         self._came_from = {f"{topic}/".encode(): index for index, topic in enumerate(pipeline.topics, 1)}
+        # The names of headers that are only passed on, each with the bytes that it takes.
+        self._ordinary_headers: dict[str, int] = {}
 
     def transform(self, records: Sequence[Any], batch: Batch) -> None:
         """Add the records' writes to the batch. Raises Stalled."""
-        rows: list[Row] = []
         self.pipeline.forget_unknown_schemas()
+        rows: list[Row] = []
+        process, add, ordinary = self.pipeline.process, rows.append, self._ordinary_headers
+        template = lineage(self._source, batch.partition, 0)[:-1] + b"%d"
+        envelope_bytes = 0
         try:
-            self._process(records, batch, rows)
+            for record in records:
+                value, key, timestamp = record.value(), record.key(), record.timestamp()[1]
+                source = SOURCE_HEADER, template % record.offset()
+                if key:
+                    envelope_bytes += len(key)
+                try:
+                    headers = record.headers()
+                except (UnicodeDecodeError, SystemError):
+                    add((key, timestamp, [source], self._bad_header(value), record))
+                    continue
+                outcome = self._tombstone if value is None else process(value, key, headers, timestamp)
+                if not headers:
+                    add((key, timestamp, [source], outcome, record))
+                    continue
+                try:
+                    for name, content in headers:
+                        envelope_bytes += ordinary[name] + len(content or b"")
+                except KeyError:
+                    outcome, headers = self._without_return(outcome, headers), self._forwarded(headers)
+                    envelope_bytes += Envelope(key=None, value=None, headers=headers).size
+                add((key, timestamp, [*headers, source], outcome, record))
         except Exception as error:
             raise Stalled(records[len(rows)].offset()) from error
         finally:
-            self._distribute(rows, batch)
+            self._distribute(rows, envelope_bytes, batch)
 
-    def _process(self, records: Sequence[Any], batch: Batch, rows: list[Row]) -> None:
-        process, add = self.pipeline.process, rows.append
-        template = lineage(self._source, batch.partition, 0)[:-1] + b"%d"
-        for record in records:
-            value, key, timestamp = record.value(), record.key(), record.timestamp()[1]
-            outgoing: Headers = [(SOURCE_HEADER, template % record.offset())]
-            try:
-                headers = record.headers()
-            except (UnicodeDecodeError, SystemError):
-                add((key, timestamp, outgoing, self._bad_header(value), record))
-                continue
-            outcome = self._tombstone if value is None else process(value, key, headers, timestamp)
-            if headers:
-                outgoing = [*forwarded_headers(headers), *outgoing]
-                outcome = self._without_return(outcome, headers)
-            add((key, timestamp, outgoing, outcome, record))
+    def _forwarded(self, headers: Headers) -> Headers:
+        forwarded = forwarded_headers(headers)
+        if len(self._ordinary_headers) < _MAX_HEADER_NAMES:
+            self._ordinary_headers.update({name: len(name.encode()) + 10 for name, _ in forwarded})
+        return forwarded
 
     def _bad_header(self, value: bytes | None) -> Outcome:
         """The client cannot give such headers. A delete must arrive even so, and goes without them."""
@@ -102,7 +119,7 @@ class Transformer:
         found = tuple(each for violation in outcome[0] if (each := violation.without(topic)))
         return (found, *outcome[1:index], None, *outcome[index + 1 :])
 
-    def _distribute(self, rows: list[Row], batch: Batch) -> None:
+    def _distribute(self, rows: list[Row], envelope_bytes: int, batch: Batch) -> None:
         refused: dict[int, tuple[Violation, ...]] = {}
         for index, name in enumerate(self.pipeline.topics, 1):
             writes: list[Write] = [
@@ -110,13 +127,16 @@ class Transformer:
                 for key, timestamp, headers, outcome, _ in rows
                 if (value := outcome[index]) is not None
             ]
+            # More than any one of the records takes, and quick to find.
+            size = envelope_bytes + sum(map(len, filter(None, map(itemgetter(3), writes))))
             if protect := self._envelopes[index - 1]:
                 writes = [
                     (key, ts, headers, value)
                     for k, ts, h, value in writes
                     for key, headers in [protect(k, h)]
                 ]
-            topic, size = self._topics[name], _total_bytes(writes)
+                size = sum(map(_size, writes))
+            topic, size = self._topics[name], size + _RECORD_OVERHEAD_BYTES
             batch.size += size
             if size > topic.max_record_bytes or (topic.compacted and None in map(itemgetter(0), writes)):
                 sent = [position for position, row in enumerate(rows) if row[3][index] is not None]
@@ -126,9 +146,11 @@ class Transformer:
                         refused[position] = (*refused.get(position, ()), violation)
                 writes = [write for write, violation in zip(writes, verdicts, strict=True) if not violation]
             batch.writes.setdefault(name, []).extend(writes)
-        for position, row in enumerate(rows):
-            if row[3][0] or position in refused:
-                self._report(row, row[3][0] + refused.get(position, ()), batch)
+        violations = [row[3][0] for row in rows]
+        for position, found in refused.items():
+            violations[position] += found
+        for row, found in compress(zip(rows, violations, strict=True), violations):
+            self._report(row, found, batch)
 
     def _report(self, row: Row, found: tuple[Violation, ...], batch: Batch) -> None:
         batch.violations.update(found)
@@ -148,20 +170,14 @@ class Transformer:
         batch.size += letter.size
 
 
-def _total_bytes(writes: list[Write]) -> int:
-    """More than any one of the records takes, and quick to find."""
-    keys, _, headers, values = zip(*writes, strict=True) if writes else ((), (), (), ())
-    size = sum(map(len, filter(None, keys))) + sum(map(len, filter(None, values)))
-    if max(map(len, headers), default=0) > 1:
-        names, contents = zip(*chain.from_iterable(headers), strict=True)
-        size += 4 * sum(map(len, names)) + sum(map(len, filter(None, contents))) + 8 * len(names)
-    return size + 512
+def _size(write: Write) -> int:
+    key, _, headers, value = write
+    return Envelope(key=key, value=value, headers=headers).size
 
 
 def _refusal(write: Write, topic: Topic) -> Violation | None:
     """Return why the broker would refuse this one record. Sending it would hold the output for ever."""
-    key, _, headers, value = write
-    size = Envelope(key=key, value=value, headers=headers).size
+    key, value, size = write[0], write[3], _size(write)
     if size > topic.max_record_bytes and value:
         # The broker's limit is on compressed bytes. The margin covers a difference between two LZ4s.
         size += len(cramjam.lz4.compress(value, level=0)) * 11 // 10 - len(value)
