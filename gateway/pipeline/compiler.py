@@ -115,17 +115,19 @@ class _Compiler:
             body.line(f"if headers or {ord(_BACKSLASH)} in visible: {gather}")
         # Protected input values are computed here, once for all outputs.
         self._shared_block = body.fork()
-        self._shared: dict[tuple[Wire, Policy], tuple[Symbol, str]] = {}
+        self._shared: dict[tuple[Wire, Policy, tuple[str, ...]], tuple[Symbol, str]] = {}
 
     def _unreadable(self, error: Exception, data: bytes, start: int) -> Outcome:
         fault = explain(error, len(data))
-        if fault.rule == "truncated":
+        rule, message, field = fault.rule, fault.message, fault.field
+        if rule == "truncated":
             # The route notices a cut some fields late, so read again to name the right one.
             try:
                 self._skipper()(data, start)
             except ValueFault as exact:
-                fault = exact if exact.rule == fault.rule else fault
-        return rejection("decode", fault.rule, fault.message, fault.field, self._topics)
+                # Kept in a variable, it would form a cycle with this frame and hold the whole batch.
+                message, field = (exact.message, exact.field) if exact.rule == rule else (message, field)
+        return rejection("decode", rule, message, field, self._topics)
 
     def compile(self, version: Version, writer: Type) -> Route:
         body, resolution = self._body, Converters(narrowing=False)
@@ -255,7 +257,7 @@ class _Compiler:
         tags = self._constant(output.version.envelope_tags)
         refuse = f"{self._constant(refuse_exposure)}(%s, key, headers, {tags})"
         if type_ == STRING:
-            protected, suspect = self._protect_text(value, policy, protection)
+            protected, suspect = self._protect_text(value, place, protection, output)
             body.line(f"if {suspect}: " + refuse % f"[({clear}, {self._constant(place.path)})]")
             return protected
         hidden = body.assign("[]")
@@ -263,18 +265,21 @@ class _Compiler:
         body.line(f"if visible and {hidden}: " + refuse % hidden)
         return Local(module, type_, result)
 
-    def _protect_text(self, value: Symbol, policy: Policy, protection: Protection) -> tuple[Symbol, str]:
+    def _protect_text(
+        self, value: Symbol, place: Place, protection: Protection, output: Output
+    ) -> tuple[Symbol, str]:
         """Return the protected text, and a flag for whether the key or headers may hold the clear one."""
         wire = value.wire if value.wire and value.wire.type == STRING else None
-        if wire and (shared := self._shared.get((wire, policy))):
+        policy, key_tags = protection.policy(place), output.key_tags(place.tags)
+        if wire and (shared := self._shared.get((wire, policy, key_tags))):
             return shared
         block: Block = self._shared_block if wire else self._body
         clear = value.code(WHOLE)
-        text = block.assign(f"{self._constant(protection.transform(policy, STRING))}({clear})")
+        text = block.assign(f"{self._constant(protection.transform(policy, STRING, place.tags))}({clear})")
         encoded = block.assign(self._builder.encode_value(STRING, text))
         result = Local(block.module, STRING, text, encoded), block.assign(f"{clear}.encode() in visible")
         if wire:
-            self._shared[wire, policy] = result
+            self._shared[wire, policy, key_tags] = result
         return result
 
 
