@@ -46,6 +46,8 @@ def explain(error: Exception, size: int) -> ValueFault:
         fault = ValueFault("bad-utf8", "the text is not valid UTF-8")
     else:
         fault = error if isinstance(error, ValueFault) else binary.truncated()
+    # Reading `f_locals` made the frame hold its exception: a cycle, which would keep the whole batch alive.
+    error.__traceback__ = error.__context__ = None
     return ValueFault(fault.rule, fault.message, reduce(join_path, notes[:8], ""))
 
 
