@@ -2,11 +2,11 @@
 
 import json
 from datetime import date
+from difflib import get_close_matches
 from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from gateway.contract.diagnostics import suggest
 from gateway.contract.source import Spot
 
 
@@ -32,11 +32,18 @@ def _or_empty(value: Any) -> Any:
     return {} if value is None else value
 
 
+def _by_name(value: Any) -> Any:
+    """A shared file that is given no name is known by its path."""
+    listed = _as_list(_or_empty(value))
+    return {str(path): path for path in listed} if isinstance(listed, list) else listed
+
+
 def _long_rule(value: Any) -> Any:
     return value if isinstance(value, dict) else {"check": value}
 
 
-Policy: TypeAlias = Literal["keep", "mask", "hash", "redact"]
+# From the policy that shows most to the one that shows least.
+Policy: TypeAlias = Literal["keep", "mask", "encrypt-deterministic", "encrypt", "hash", "redact"]
 State: TypeAlias = Literal["shadow", "live", "deprecated", "retired"]
 Compatibility: TypeAlias = Literal[
     "NONE", "BACKWARD", "BACKWARD_TRANSITIVE", "FORWARD", "FORWARD_TRANSITIVE", "FULL", "FULL_TRANSITIVE"
@@ -54,7 +61,7 @@ Policies: TypeAlias = Annotated[dict[str, Annotated[Policy, Lower]], OrEmpty]
 
 
 class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True, defer_build=True)
 
 
 class RuleDocument(_Strict):
@@ -70,6 +77,7 @@ class MappingDocument(_Strict):
     __pydantic_extra__: dict[str, Cel] = Field(init=False)
 
     drops: Names = Field(default=[], alias="$drops")
+    jsonata: str | None = Field(default=None, alias="$jsonata")
 
 
 class AlsoDocument(_Strict):
@@ -79,16 +87,29 @@ class AlsoDocument(_Strict):
 class VersionDocument(_Strict):
     topic: TopicName
     schema_file: str = Field(alias="schema")
+    references: Annotated[dict[str, str], BeforeValidator(_by_name)] = {}
     state: Annotated[State, Lower] = "live"
     sunset: date | None = None
     start: Start = "earliest"
     partition_by: Annotated[PartitionBy, Lower] = "source"
     when: Cel | None = None
     tags: Annotated[dict[str, Names], OrEmpty] = {}
+    not_personal: Names = []
     rules: Annotated[dict[str, Annotated[RuleDocument, BeforeValidator(_long_rule)]], OrEmpty] = {}
     upgrade: Annotated[MappingDocument | None, OrEmpty] = None
     downgrade: Annotated[MappingDocument | None, OrEmpty] = None
     also: Annotated[dict[TopicName, Annotated[AlsoDocument, OrEmpty]], OrEmpty] = {}
+
+
+class ExampleDocument(_Strict):
+    input: Any
+    version: int | None = None
+    key: str | None = None
+    headers: Annotated[dict[str, Annotated[str, BeforeValidator(_as_cel)]], OrEmpty] = {}
+    timestamp: AwareDatetime | None = None
+    outputs: Annotated[dict[str, Any], OrEmpty] = {}
+    violations: Names = []
+    warnings: Names | None = None
 
 
 class _Header(_Strict):
@@ -102,6 +123,8 @@ class _Header(_Strict):
     default_version: int | None = None
     undeclared: Annotated[Undeclared, Lower] | None = None
     protect: Policies = {}
+    protection_reason: Text = ""
+    examples: Annotated[dict[str, ExampleDocument], OrEmpty] = {}
 
 
 class ContractDocument(_Header):
@@ -118,33 +141,58 @@ class ShortDocument(_Header, VersionDocument):
 
 _KEYS = {
     field.alias or name
-    for model in (ContractDocument, VersionDocument, RuleDocument)
+    for model in (ContractDocument, VersionDocument, RuleDocument, ExampleDocument)
     for name, field in model.model_fields.items()
 }
+# Without one of these, checking on would only give findings that follow from the first.
+_NEEDED_TO_GO_ON = frozenset(
+    {"versions", "references", "tags", "protect", "when", "upgrade", "downgrade", "compatibility_reason"}
+)
 
 
 def read_document(top: Spot) -> ContractDocument | ShortDocument | None:
-    """Return the file's content, or report why not."""
+    """Return the file's content, without any key that is reported as faulty, or None."""
     data = top.file.load()
     if not isinstance(data, dict):
         top.report("not-a-contract", "the file holds no keys", "start with name, source, topic and schema")
         return None
+    model = ContractDocument if "versions" in data else ShortDocument
     try:
-        return (ContractDocument if "versions" in data else ShortDocument).model_validate(data)
+        return model.model_validate(data)
     except ValidationError as failure:
-        for error in failure.errors(include_input=False):
-            keys = tuple(key for key in error["loc"] if key != "[key]")
-            spot, name = Spot(top.file, keys), str(keys[-1])
-            if error["type"] == "extra_forbidden":
-                fix = "move it to the level where it belongs" if name in _KEYS else "remove it"
-                fix = fix if name in _KEYS else suggest(name, _KEYS, fix)
-                spot.report("unknown-key", f"unknown key {name!r} here", fix)
-            elif error["type"] == "missing":
-                spot.report("missing-key", f"{name!r} is required", f"add '{name}:'")
-            elif "start" in keys:
-                fix = "use earliest, latest, or a time with its zone, such as 2027-01-31T00:00:00Z"
-                Spot(top.file, keys[: keys.index("start") + 1]).report("invalid-value", "invalid start", fix)
-            else:
-                where = ".".join(map(str, keys))
-                spot.report("invalid-value", f"{where}: {error['msg']}", "correct the value")
+        errors = failure.errors(include_input=False)
+    for error in errors:
+        keys = tuple(key for key in error["loc"] if key != "[key]")
+        meant = _report(Spot(top.file, keys), error["type"], error["msg"])
+        if meant in _KEYS - _NEEDED_TO_GO_ON or (meant is None and error["type"] == "extra_forbidden"):
+            _remove(data, keys)
+    try:
+        return model.model_validate(data)
+    except ValidationError:
         return None
+
+
+def _report(spot: Spot, kind: str, problem: str) -> str | None:
+    """Return the known key that the faulty one is, or is close to."""
+    keys, name = spot.keys, str(spot.keys[-1])
+    if kind == "extra_forbidden":
+        meant = next(iter(get_close_matches(name, _KEYS, n=1)), None)
+        fix = f"did you mean {meant!r}?" if meant else "remove it"
+        fix = "move it to the level where it belongs" if meant == name else fix
+        spot.report("unknown-key", f"unknown key {name!r} here", fix)
+        return meant
+    if kind == "missing":
+        spot.report("missing-key", f"{name!r} is required", f"add '{name}:'")
+    elif "start" in keys:
+        fix = "use earliest, latest, or a time with its zone, such as 2027-01-31T00:00:00Z"
+        Spot(spot.file, keys[: keys.index("start") + 1]).report("invalid-value", "invalid start", fix)
+    else:
+        spot.report("invalid-value", f"{'.'.join(map(str, keys))}: {problem}", "correct the value")
+    return None if _NEEDED_TO_GO_ON.intersection(keys[-2:]) else name
+
+
+def _remove(data: Any, keys: tuple[object, ...]) -> None:
+    for key in keys[:-1]:
+        data = data.get(key) if isinstance(data, dict) else None
+    if isinstance(data, dict):
+        data.pop(keys[-1], None)

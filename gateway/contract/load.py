@@ -1,9 +1,9 @@
 """Finds contracts in a folder and loads them, with every finding at once."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from hashlib import sha256
-from itertools import combinations, islice, pairwise
+from itertools import combinations, pairwise
 from pathlib import Path
 
 from gateway.contract.diagnostics import ContractError, Diagnostic
@@ -17,14 +17,26 @@ from gateway.contract.document import (
 from gateway.contract.expressions import check_condition
 from gateway.contract.migration import plan_migration
 from gateway.contract.model import Contract, Migration, Output, Rule, Version
-from gateway.contract.places import MAX_PLACES, Place
-from gateway.contract.source import SourceFile, Spot, read_text
+from gateway.contract.schema_files import load_schema
+from gateway.contract.source import Read, SourceFile, Spot
 from gateway.contract.tags import apply_tags, check_policies, tags_in_use
-from gateway.schema.avro.parse import parse_avro
 from gateway.schema.convert import same_encoding
-from gateway.schema.model import Schema, SchemaError
 
 FILE_NAMES = ("contract.yaml", "contract.yml")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reading:
+    """As much of a contract as could be read. Only one with no errors may run."""
+
+    path: Path
+    document: ContractDocument | ShortDocument | None = None
+    contract: Contract | None = None
+    diagnostics: tuple[Diagnostic, ...]
+
+    @property
+    def errors(self) -> list[Diagnostic]:
+        return [each for each in self.diagnostics if each.severity == "error"]
 
 
 def contract_files(folder: Path) -> list[Path]:
@@ -40,32 +52,36 @@ def contract_files(folder: Path) -> list[Path]:
 
 def load_contracts(folder: Path) -> list[Contract]:
     """Raises ContractError unless every contract is sound."""
-    contracts: list[Contract] = []
-    diagnostics: list[Diagnostic] = []
-    for path in contract_files(folder):
-        try:
-            contracts.append(load_contract(path))
-        except ContractError as error:
-            diagnostics += error.diagnostics
-    if not contracts and not diagnostics:
+    readings, diagnostics = read_contracts(folder)
+    if any(each.severity == "error" for each in diagnostics):
+        raise ContractError(diagnostics)
+    return [each.contract for each in readings if each.contract]
+
+
+def read_contracts(folder: Path) -> tuple[list[Reading], list[Diagnostic]]:
+    """Return the contracts of a folder, with the findings in each and between them."""
+    readings = [read_contract(path) for path in contract_files(folder)]
+    if not readings:
         fix = "name a folder that has a contract.yaml, or a folder of such folders"
-        diagnostics.append(
-            Diagnostic(path=str(folder), code="no-contract", message="no contract found", fix=fix)
-        )
-    diagnostics += _clashes(contracts)
-    if diagnostics:
-        raise ContractError([*diagnostics, *(warning for each in contracts for warning in each.warnings)])
+        return [], [Diagnostic(path=str(folder), code="no-contract", message="no contract found", fix=fix)]
+    contracts = [each.contract for each in readings if each.contract]
     written = {output.topic for contract in contracts for output in contract.outputs}
-    return [replace(contract, chained=contract.source in written) for contract in contracts]
+    return [
+        replace(
+            each, contract=each.contract and replace(each.contract, chained=each.contract.source in written)
+        )
+        for each in readings
+    ], [*(found for each in readings for found in each.diagnostics), *_clashes(contracts)]
 
 
-def load_contract(path: Path) -> Contract:
-    top = Spot(SourceFile(path))
-    document = read_document(top)
+def read_contract(path: Path, read: Read = Path.read_bytes) -> Reading:
+    try:
+        top = Spot(SourceFile(path, read))
+        document = read_document(top)
+    except ContractError as error:
+        return Reading(path=path, diagnostics=error.diagnostics)
     contract = _contract(document, top) if document else None
-    if contract is None or top.file.failed:
-        raise ContractError(top.file.diagnostics)
-    return contract
+    return Reading(path=path, document=document, contract=contract, diagnostics=tuple(top.file.diagnostics))
 
 
 def _contract(document: ContractDocument | ShortDocument, top: Spot) -> Contract | None:
@@ -151,43 +167,8 @@ def _check_policies_are_used(
         (top / "protect" / tag).report("unused-policy", message, fix, severity="warning")
 
 
-def _schema(name: str, spot: Spot) -> Schema | None:
-    path = spot.file.path.parent / name
-    if path.suffix.lower() != ".avsc":
-        spot.report(
-            "unknown-format", f"{name!r} is not an Avro schema file", "name a file that ends in .avsc"
-        )
-        return None
-    if not path.is_file():
-        spot.report(
-            "missing-schema", f"there is no file {name!r}", "give its path from the contract's folder"
-        )
-        return None
-    try:
-        schema = parse_avro(read_text(path))
-    except SchemaError as error:
-        spot.file.diagnostics.append(
-            Diagnostic(
-                path=str(path),
-                line=error.line,
-                column=error.column,
-                code="invalid-schema",
-                message=error.message,
-                fix="correct the schema",
-            )
-        )
-        return None
-    if next(islice(Place(schema.type).walk(), MAX_PLACES, None), None):
-        message = f"{name} has over {MAX_PLACES:,} field paths"
-        spot.report("schema-too-large", message, "split the record, or nest shared types less often")
-        return None
-    for warning in schema.warnings:
-        spot.report("schema-flaw", warning, f"correct {name}", severity="warning")
-    return schema
-
-
 def _version(number: int, stated: VersionDocument, spot: Spot) -> Version | None:
-    schema = _schema(stated.schema_file, spot / "schema")
+    schema = load_schema(stated, spot)
     if schema is None:
         return None
     type_, envelope_tags = apply_tags(schema.type, stated.tags, spot / "tags")

@@ -2,46 +2,87 @@
 
 from __future__ import annotations
 
+import io
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from ruamel.yaml import YAML, MappingNode, Node, SequenceNode
 from ruamel.yaml.constructor import DuplicateKeyError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from gateway.contract.diagnostics import ContractError, Diagnostic, Severity
+from gateway.contract.yaml_traps import Trap, has_tag, suspect_expressions, trap_around
 
+# Gives a file's content, from the disk or from another revision. Raises OSError.
+Read: TypeAlias = Callable[[Path], bytes]
+
+# Each one costs another reading of the file.
+_MAX_TRAPS = 50
 _QUOTE_FIX = (
     "if this is an expression with ': ', or a leading '!', '[', '{' or quote, "
     "write '>-' after the key and the expression on the next line, indented"
 )
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, read: Read = Path.read_bytes) -> str:
+    cause = None
     try:
-        return path.read_text(encoding="utf-8-sig")
+        return io.TextIOWrapper(io.BytesIO(read(path)), encoding="utf-8-sig").read()
     except UnicodeDecodeError:
         message, fix = "the file is not UTF-8", "save it as UTF-8"
+    except ValueError:
+        message, fix = "no file can have this name", "check its name"
     except OSError as error:
         message, fix = f"cannot read the file: {error.strerror}", "check its name and permissions"
-    raise ContractError([Diagnostic(path=str(path), code="unreadable-file", message=message, fix=fix)])
+        cause = error
+    finding = Diagnostic(path=str(path), code="unreadable-file", message=message, fix=fix)
+    raise ContractError([finding]) from cause
 
 
 class SourceFile:
     """Collects the diagnostics of one contract."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, read: Read = Path.read_bytes) -> None:
         self.path = path
-        self.text = read_text(path)
+        self.read = read
+        self.text = read_text(path, read)
         self.diagnostics: list[Diagnostic] = []
+        self._root: Node | None = None
 
     def load(self) -> Any:
         try:
-            return YAML(typ="safe", pure=True).load(self.text)
+            while trap := self._compose():
+                self._report_trap(trap.line, trap.column, trap.message, trap.fix)
+                self.text = trap.repaired
+            return self._root and _yaml().constructor.construct_document(self._root)
         except (YAMLError, ValueError, TypeError, RecursionError) as error:
-            raise ContractError([self._syntax_error(error)]) from None
+            raise ContractError([*self.diagnostics, self._syntax_error(error)]) from None
+
+    def _compose(self) -> Trap | None:
+        """Read the text into nodes, or return the first expression in it that YAML trips over."""
+        looking = len(self.diagnostics) < _MAX_TRAPS
+        try:
+            self._root = _yaml().compose(self.text)
+        except MarkedYAMLError as error:
+            marks = [mark for mark in (error.problem_mark, error.context_mark) if mark and looking]
+            if trap := next(filter(None, (trap_around(self.text, mark.line) for mark in marks)), None):
+                return trap
+            raise
+        for node in suspect_expressions(self._root, self.text) if looking else ():
+            mark = node.start_mark
+            if trap := trap_around(self.text, mark.line):
+                return trap
+            if has_tag(node, self.text):
+                self._report_trap(mark.line, mark.column, "YAML reads a leading '!' as a tag", _QUOTE_FIX)
+        return None
+
+    def _report_trap(self, line: int, column: int, message: str, fix: str) -> None:
+        path, code = str(self.path), "unquoted-expression"
+        self.diagnostics.append(
+            Diagnostic(path=path, line=line + 1, column=column + 1, code=code, message=message, fix=fix)
+        )
 
     def _syntax_error(self, error: Exception) -> Diagnostic:
         marked = error if isinstance(error, MarkedYAMLError) else None
@@ -57,14 +98,19 @@ class SourceFile:
             fix="keep one of the two" if duplicate else f"indent with spaces; {_QUOTE_FIX}",
         )
 
-    @cached_property
+    @property
     def root(self) -> Node | None:
-        node: Node | None = YAML(typ="safe", pure=True).compose(self.text)
-        return node
+        if self._root is None:
+            self._root = _yaml().compose(self.text)
+        return self._root
 
     @property
     def failed(self) -> bool:
         return any(diagnostic.severity == "error" for diagnostic in self.diagnostics)
+
+
+def _yaml() -> YAML:
+    return YAML(typ="safe", pure=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,7 +149,8 @@ class Spot:
                 entries = [(item, item) for item in node.value[step : step + 1]]
             if not entries:
                 return key, key
-            key, node = entries[0]
+            # Merged keys stand before a mapping's own, which win.
+            key, node = entries[-1]
         return key, node
 
     def _position(self, offset: int | None) -> tuple[int, int]:
