@@ -17,7 +17,7 @@ from gateway.stream.state import StateTopic
 def promote(cluster: Cluster, contract: Contract, version: Version, *, dry_run: bool) -> Promotion:
     """Raises Refused. Otherwise it records the handover, and then sets `source` in the contract's file."""
     old, new = contract.source, version.topic
-    refuse_if(_contract_blockers(contract, version))
+    refuse_if(contract_blockers(contract, version))
     source, topic = cluster.topic(old), cluster.topic(new)
     if source and topic and source.partitions != topic.partitions:
         message = f"{old} has {source.partitions} partitions and {new} has {topic.partitions}"
@@ -39,7 +39,8 @@ def promote(cluster: Cluster, contract: Contract, version: Version, *, dry_run: 
     return promotion
 
 
-def _contract_blockers(contract: Contract, version: Version) -> Iterator[Diagnostic]:
+def contract_blockers(contract: Contract, version: Version) -> Iterator[Diagnostic]:
+    """Yield what, in the contract alone, keeps this version's topic from becoming the source."""
     spot = version.spot
     adopted = next((each for each in contract.versions.values() if each.topic == contract.source), None)
     if adopted is None:
