@@ -109,7 +109,9 @@ class Stage:
     def _encoder(self, schema_file: str) -> Callable[[Any], bytes]:
         if schema_file not in self._encoders:
             text = (self.folder / schema_file).read_text()
-            schema_id = self.request(f"/subjects/shop-{Path(schema_file).stem}/versions", {"schema": text})["id"]
+            schema_id = self.request(f"/subjects/shop-{Path(schema_file).stem}/versions", {"schema": text})[
+                "id"
+            ]
             type_ = parse_avro(text).type
             fit, write = Fitters(from_json=True).fitter(type_, ""), compile_writer(type_)
             self._encoders[schema_file] = lambda value: prefix(schema_id) + write(fit(value))

@@ -11,7 +11,6 @@ from gateway.contract.model import Contract
 from gateway.migration.rehearse_examples import Redactor
 from gateway.migration.rehearse_report import Cause, RehearsalReport, Tally
 from gateway.migration.rehearse_round_trip import RoundTrips
-from gateway.migration.verify_cut import headers_of
 from gateway.migration.verify_values import transform
 from gateway.pipeline import framing
 from gateway.pipeline.compiler import compile_reader
@@ -22,7 +21,7 @@ from gateway.registry.interface import Registry
 from gateway.schema.model import Schema, SchemaError
 from gateway.schema.values import ValueFault
 from gateway.stream.batch import Batch, Transformer
-from gateway.stream.reader import Run
+from gateway.stream.reader import Run, headers_of
 from gateway.stream.schemas import ContractSchemas
 from gateway.stream.topics import output_config
 

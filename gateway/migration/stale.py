@@ -7,11 +7,12 @@ from typing import Literal, TypeAlias
 
 from gateway.cluster import Cluster
 from gateway.contract.model import Contract, Output
-from gateway.migration.verify_cut import Cut, envelope_of, headers_of, scan, scan_log, take_cut
+from gateway.migration.verify_cut import Cut, scan, scan_log, take_cut
 from gateway.pipeline.dead_letter import DeadLetter, UnreadableDeadLetter, read_dead_letter
 from gateway.pipeline.framing import ORIGIN_HEADER, SOURCE_HEADER, last_header, parse_lineage
 from gateway.pipeline.keys import Keys
 from gateway.pipeline.protection import Protection
+from gateway.stream.reader import envelope_of, headers_of
 from gateway.stream.state import settled_offsets
 
 # "stale": the output has an older value. "missing": it has none. "unknown": the key could not be looked up.

@@ -10,7 +10,7 @@ from gateway.cluster import Cluster
 from gateway.contract.model import Contract
 from gateway.migration.stale import stale_keys_at
 from gateway.migration.verify_compaction import Fate, digest, judge_absences, note
-from gateway.migration.verify_cut import Cut, envelope_of, headers_of, scan, scan_log, take_cut
+from gateway.migration.verify_cut import Cut, scan, scan_log, take_cut
 from gateway.migration.verify_flow import Copy, Flow, place
 from gateway.migration.verify_match import Matcher
 from gateway.migration.verify_report import OutputReport, Report
@@ -21,7 +21,7 @@ from gateway.pipeline.framing import SOURCE_HEADER, last_header
 from gateway.pipeline.keys import Keys
 from gateway.registry.interface import Registry
 from gateway.stream.cursors import UNBOUNDED
-from gateway.stream.reader import Reader, Run
+from gateway.stream.reader import Reader, Run, envelope_of, headers_of
 from gateway.stream.state import StateTopic
 
 # Takes how many offsets are done, and how many there are.

@@ -3,12 +3,9 @@
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any
 
 from gateway.cluster import Cluster, Topic
 from gateway.contract.model import Contract
-from gateway.pipeline.dead_letter import Envelope
-from gateway.pipeline.outcome import Headers
 from gateway.stream.ledger import Ledger, Promotion, Redriven
 from gateway.stream.reader import Reader, Run
 from gateway.stream.state import StateTopic
@@ -72,15 +69,3 @@ def scan(cluster: Cluster, topic: str, ranges: Mapping[int, tuple[int, int]]) ->
 
 def scan_log(cluster: Cluster, log: Log) -> Iterator[Run]:
     return scan(cluster, log.topic.name, {p: (log.first[p], end) for p, end in log.end.items()})
-
-
-def headers_of(record: Any) -> Headers:
-    try:
-        return record.headers() or ()
-    except (UnicodeDecodeError, SystemError):
-        # The client cannot give headers whose names are not UTF-8.
-        return ()
-
-
-def envelope_of(record: Any) -> Envelope:
-    return Envelope(key=record.key(), value=record.value(), headers=headers_of(record))

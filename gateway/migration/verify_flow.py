@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 from gateway.contract.model import Contract, Output
-from gateway.migration.verify_cut import Cut, headers_of
+from gateway.migration.verify_cut import Cut
 from gateway.migration.verify_report import OutputReport
 from gateway.migration.verify_spill import Spill
 from gateway.pipeline.dead_letter import DeadLetter
@@ -12,7 +12,7 @@ from gateway.pipeline.framing import ORIGIN_HEADER, SOURCE_HEADER, last_header, 
 from gateway.stream.batch import Write
 from gateway.stream.cursors import UNBOUNDED
 from gateway.stream.ledger import OutputSetup
-from gateway.stream.reader import Run
+from gateway.stream.reader import Run, headers_of
 
 # An output record: its source position, its origin if it was redriven, its own partition and offset, and
 # its content if that is to be compared. A plain tuple, because one is made for every record.

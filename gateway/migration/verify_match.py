@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gateway.migration.verify_compaction import Fate, digest, note
-from gateway.migration.verify_cut import Log, headers_of
+from gateway.migration.verify_cut import Log
 from gateway.migration.verify_flow import Copy, Flow, place
 from gateway.migration.verify_values import Expected, Recomputer
 from gateway.pipeline.dead_letter import UnreadableDeadLetter
 from gateway.pipeline.framing import SOURCE_HEADER, last_header
 from gateway.stream.batch import Write
 from gateway.stream.cursors import UNBOUNDED
+from gateway.stream.reader import headers_of
 
 _NO_COPY: Copy = (UNBOUNDED, None, 0, 0, None)
 _NO_LETTER = (UNBOUNDED, ("", None))

@@ -5,9 +5,8 @@ from functools import lru_cache
 from typing import Any, TypeAlias
 
 from gateway.cluster import Topic
-from gateway.contract.model import Contract, Output
+from gateway.contract.model import ENCRYPTING, Contract, Output
 from gateway.migration.differences import differing_fields
-from gateway.migration.verify_cut import envelope_of, headers_of
 from gateway.pipeline import framing
 from gateway.pipeline.compiler import compile_reader
 from gateway.pipeline.dead_letter import DeadLetter
@@ -19,6 +18,7 @@ from gateway.schema.convert import Converters, Mismatch, same_encoding
 from gateway.schema.model import SchemaError
 from gateway.schema.values import ValueFault
 from gateway.stream.batch import Batch, Stalled, Transformer, Write
+from gateway.stream.reader import envelope_of, headers_of
 from gateway.stream.schemas import ContractSchemas, fingerprint
 
 # By source offset. A record that the contract refuses has no entry.
@@ -42,7 +42,7 @@ class Recomputer:
         self._keys = keys
         self._transformer = Transformer(schemas.pipeline(outputs), topics, keys)
         self.comparers = {
-            each.topic: Comparer(each, schemas, fingerprint(contract, each, keys)) for each in outputs
+            each.topic: Comparer(each, schemas, fingerprint(contract, each, keys), keys) for each in outputs
         }
 
     def expected(self, partition: int, records: Sequence[Any]) -> dict[str, Expected]:
@@ -81,10 +81,13 @@ def transform(transformer: Transformer, records: Sequence[Any], batch: Batch) ->
 
 
 class Comparer:
-    def __init__(self, output: Output, schemas: ContractSchemas, fingerprint: str) -> None:
+    def __init__(self, output: Output, schemas: ContractSchemas, fingerprint: str, keys: Keys | None) -> None:
         self.fingerprint = fingerprint
         self._type = output.version.type
         self._schemas = schemas
+        # Ciphertext is compared by what it holds and who can open it: random nonces make its bytes differ.
+        encrypts = any(policy in ENCRYPTING for policy in output.policies.values())
+        self._opened = keys.keyring(output.policies).comparable if keys and encrypts else lambda value: value
         self._read_expected = compile_reader(self._type)
         self._reader = lru_cache(MAX_COMPILED_SCHEMAS)(self._compile)
 
@@ -94,7 +97,7 @@ class Comparer:
             parts.append("key")
         if expected[1] != found[1]:
             parts.append("timestamp")
-        if expected[2] != found[2] and _without_lineage(expected[2]) != _without_lineage(found[2]):
+        if expected[2] != found[2] and self._headers(expected[2]) != self._headers(found[2]):
             parts.append("headers")
         wanted, value = expected[3], found[3]
         if wanted is None or value is None:
@@ -105,10 +108,15 @@ class Comparer:
         if read is None:
             return [*parts, "schema"]
         try:
-            fields = differing_fields(self._read_expected(wanted, _START), read(value), self._type)
+            left, right = self._opened(self._read_expected(wanted, _START)), self._opened(read(value))
+            fields = differing_fields(left, right, self._type)
         except (ValueFault, RecursionError):
             return [*parts, "value"]
         return [*parts, f"value ({', '.join(fields)})"] if fields else parts
+
+    def _headers(self, headers: Headers) -> Headers:
+        lineage = (framing.SOURCE_HEADER, framing.ORIGIN_HEADER)
+        return [(name, self._opened(value)) for name, value in headers if name not in lineage]
 
     def _compile(self, prefix: bytes) -> tuple[Callable[[bytes], Any] | None, bool]:
         """Return a reader into today's type, if there is one, and whether the schema is today's."""
@@ -124,7 +132,3 @@ class Comparer:
             lambda value: convert(read(value, _START)) if convert else read(value, _START),
             same_encoding(schema.type, self._type, names=True),
         )
-
-
-def _without_lineage(headers: Headers) -> Headers:
-    return [each for each in headers if each[0] not in (framing.SOURCE_HEADER, framing.ORIGIN_HEADER)]

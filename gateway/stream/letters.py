@@ -7,7 +7,7 @@ from gateway.cluster import Cluster
 from gateway.pipeline.dead_letter import DeadLetter, Envelope, UnreadableDeadLetter, read_dead_letter
 from gateway.pipeline.keys import Keys
 from gateway.stream.ledger import Selection
-from gateway.stream.reader import Reader
+from gateway.stream.reader import Reader, envelope_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +25,7 @@ def read_letters(cluster: Cluster, reader: Reader, ends: Mapping[int, int]) -> I
     for run in reader.scan({partition: (first[partition], end) for partition, end in ends.items()}):
         for record in run.records:
             try:
-                stored = Envelope(key=record.key(), value=record.value(), headers=record.headers() or ())
+                stored = envelope_of(record)
                 letter = read_dead_letter(stored)
             except UnreadableDeadLetter:
                 letter = None
@@ -58,7 +58,7 @@ def original_of(letter: DeadLetter, keys: Keys | None, cluster: Cluster, source:
         for run in source.scan({partition: (offset, offset + 1)}):
             for record in run.records:
                 try:
-                    return Envelope(key=record.key(), value=record.value(), headers=record.headers() or ())
+                    return envelope_of(record)
                 except (UnicodeDecodeError, SystemError):
                     raise UnreadableDeadLetter("a header's name is not UTF-8") from None
     raise UnreadableDeadLetter("it points at a source record that is gone")

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -10,6 +10,8 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
 from gateway.cluster import Cluster
+from gateway.pipeline.dead_letter import Envelope
+from gateway.pipeline.outcome import Headers
 
 CHUNK_RECORDS = 500
 # A scan gives up after this long with no progress. It outlasts an abandoned transaction of ours.
@@ -45,6 +47,7 @@ class Reader:
             }
         )
         self._next: dict[int, int] = {}
+        self._looked_up = False
 
     def aim(self, offsets: Mapping[int, int]) -> None:
         """Read exactly these partitions, each from its offset. Those already there keep their buffers."""
@@ -56,6 +59,11 @@ class Reader:
             for p, offset in offsets.items()
             if self._next.get(p) != offset
         ]
+        if fresh and not self._looked_up:
+            # Left to itself, librdkafka can take a second to find the topic. It still will, if this fails.
+            self._looked_up = True
+            with suppress(KafkaException):
+                self._consumer.list_topics(self.topic, timeout=1)
         if fresh:
             self._consumer.incremental_assign(fresh)
         self._next = dict(offsets)
@@ -125,3 +133,15 @@ def read_partition(cluster: Cluster, topic: str, partition: int, start: int | No
     if max(first, start or 0) < end:
         with closing(Reader(cluster, topic)) as reader:
             yield from reader.scan({partition: (max(first, start or 0), end)})
+
+
+def headers_of(record: Any) -> Headers:
+    try:
+        return record.headers() or ()
+    except (UnicodeDecodeError, SystemError):
+        # The client cannot give headers whose names are not UTF-8.
+        return ()
+
+
+def envelope_of(record: Any) -> Envelope:
+    return Envelope(key=record.key(), value=record.value(), headers=headers_of(record))

@@ -38,7 +38,7 @@ _IDENTIFY_EVERY_S = 0.05
 _LIVE_WORK_S = 0.1
 _MAX_TRANSACTION_RECORDS = 20_000
 # While live records are coming, a catch-up takes short turns, so that they hardly wait.
-_SHARED_WORK_S = 0.008
+_SHARED_WORK_S = 0.003
 _LIVE_LATELY_S = 1.0
 _MAX_OUTPUT_RETRY_S = 30.0
 
@@ -89,7 +89,8 @@ class Session:
         self._tenures: dict[int, int] = {}
         self._failures: dict[str, _Failure] = {}
         self._shapes: dict[str, tuple[str, int]] = {}
-        self._live_at = self._identified_at = 0.0
+        self._live_at, self._live_records = 0.0, 0
+        self._identified_at = 0.0
         self._allowance, self._allowance_at = 0.0, time.monotonic()
         self.wrote_state = False
         for request in self._survey.requests:
@@ -154,6 +155,9 @@ class Session:
         admitted = {p: admit(p, stored[p], survey.facts, ledger) for p, ledger in surveyed.items()}
         # Cursors are committed before any record, so an output with records always has one.
         self._commit(stored, admitted, [], proof)
+        if tenures != self._tenures:
+            # Until a new owner has seen the source be quiet, it takes it for busy.
+            self._live_at = time.monotonic()
         self._tenures = tenures
 
     def _check_clients_fit(self, survey: Survey) -> None:
@@ -202,33 +206,36 @@ class Session:
     def _move(self, proof: Any) -> None:
         if not self._ledgers and self._pending:
             return
+        # The catch-up goes first, so that a live record waits for one of its turns at most.
         behind = bool(self._lanes_of(self._ledgers, live=False)) and self._catch_up_allowance() >= 1
+        caught = self._catch_up_turn() if behind else []
+        moved = self._advanced(self._ledgers, caught)
+        if behind and not self._lanes_of(moved, live=False):
+            self._catch_up.aim({})
         budget = Budget(
             wait_s=0 if behind else 0.005 if self._errands.busy else _IDLE_WAIT_S,
             work_s=_LIVE_WORK_S,
             records=_MAX_TRANSACTION_RECORDS,
         )
-        live, records = self._fill(self._live, self._lanes_of(self._ledgers, live=True), budget)
-        if records:
+        live, self._live_records = self._fill(self._live, self._lanes_of(moved, live=True), budget)
+        if self._live_records:
             self._live_at = time.monotonic()
-        moved, caught = self._advanced(self._ledgers, live), list[Stretch]()
-        if behind:
-            busy = (
-                time.monotonic() - self._live_at < _LIVE_LATELY_S and records < _MAX_TRANSACTION_RECORDS / 4
-            )
-            budget = Budget(
-                wait_s=0.005,
-                work_s=_SHARED_WORK_S if busy else _LIVE_WORK_S,
-                records=min(self._allowance, _MAX_TRANSACTION_RECORDS),
-            )
-            # It aims at where the live outputs will be after this transaction, and so can join them in it.
-            caught, records = self._fill(self._catch_up, self._lanes_of(moved, live=False), budget)
-            self._allowance -= records
-            moved = self._advanced(moved, caught)
-            if not self._lanes_of(moved, live=False):
-                self._catch_up.aim({})
-        self._commit(self._ledgers, moved, [stretch.batch for stretch in live + caught], proof)
-        self._count(live + caught)
+        stretches = caught + live
+        self._commit(self._ledgers, self._advanced(moved, live), [each.batch for each in stretches], proof)
+        self._count(stretches)
+
+    def _catch_up_turn(self) -> list[Stretch]:
+        lately = time.monotonic() - self._live_at < _LIVE_LATELY_S
+        # Live outputs that are themselves far behind gain nothing from short turns.
+        shared = lately and self._live_records < _MAX_TRANSACTION_RECORDS / 4
+        budget = Budget(
+            wait_s=0.001 if shared else 0.005,
+            work_s=_SHARED_WORK_S if shared else _LIVE_WORK_S,
+            records=min(self._allowance, _MAX_TRANSACTION_RECORDS),
+        )
+        caught, records = self._fill(self._catch_up, self._lanes_of(self._ledgers, live=False), budget)
+        self._allowance -= records
+        return caught
 
     def _redrive(self, proof: Any) -> None:
         topics = self._survey.topics
