@@ -1,6 +1,7 @@
 """Loads what commands work on, and turns failures into messages and exit codes."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -9,7 +10,7 @@ from gateway.cli.common import ExitCode, Failure
 from gateway.contract.diagnostics import ContractError
 from gateway.contract.load import load_contracts
 from gateway.contract.model import Contract
-from gateway.pipeline.keys import Keys
+from gateway.pipeline.keys import MIN_SECRET_CHARACTERS, Keys
 
 
 def contracts_in(folder: Path) -> list[Contract]:
@@ -31,18 +32,45 @@ def one_contract_in(folder: Path) -> Contract:
 
 
 def configured_keys() -> Keys | None:
-    """The secret has no flag, because command lines are visible to other users."""
-    secret, file = os.environ.get("GATEWAY_SECRET"), os.environ.get("GATEWAY_SECRET_FILE")
-    if secret and file:
-        raise Failure("set GATEWAY_SECRET or GATEWAY_SECRET_FILE, not both", ExitCode.MISUSE)
+    """Secrets have no flag, because command lines are visible to other users."""
+    variable, text = _secret_setting("GATEWAY_SECRET")
+    previous = _previous_keys()
+    if text is None and previous:
+        raise Failure("previous secrets are set, but GATEWAY_SECRET is not", ExitCode.MISUSE)
+    return None if text is None else _keys(variable, text, previous)
+
+
+def _previous_keys() -> list[Keys]:
+    variable, text = _secret_setting("GATEWAY_PREVIOUS_SECRETS")
+    secrets = [line for line in (text or "").split("\n") if line.strip()]
+    if len(secrets) == 1 and not variable.endswith("_FILE"):
+        # A comma can also be part of a secret, so it only separates what could be whole secrets.
+        parts = secrets[0].split(",")
+        secrets = parts if all(len(part.strip()) >= MIN_SECRET_CHARACTERS for part in parts) else secrets
+    return [_keys(variable, secret) for secret in secrets]
+
+
+def _secret_setting(variable: str) -> tuple[str, str | None]:
+    """Return which of a variable and its _FILE form is set, and the text that it gives."""
+    text, file = os.environ.get(variable), os.environ.get(f"{variable}_FILE")
+    if text and file:
+        raise Failure(f"set {variable} or {variable}_FILE, not both", ExitCode.MISUSE)
+    if not file:
+        return variable, text or None
     try:
-        text = Path(file).read_text(encoding="utf-8-sig") if file else secret or ""
-        # A final newline comes and goes with the way a secret is stored, and must not change the keys.
-        return Keys(text.strip()) if text or file else None
+        return f"{variable}_FILE", Path(file).read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
-        raise Failure("GATEWAY_SECRET_FILE must hold UTF-8 text", ExitCode.MISUSE) from None
-    except (OSError, ValueError) as error:
-        raise Failure(f"GATEWAY_SECRET{'_FILE' if file else ''}: {error}", ExitCode.MISUSE) from None
+        raise Failure(f"{variable}_FILE must hold UTF-8 text", ExitCode.MISUSE) from None
+    except OSError as error:
+        raise Failure(f"{variable}_FILE: {error}", ExitCode.MISUSE) from None
+
+
+def _keys(variable: str, secret: str, previous: Sequence[Keys] = ()) -> Keys:
+    try:
+        # A final newline comes and goes with the way a secret is stored, and must not change the keys.
+        return Keys(secret.strip(), previous)
+    except ValueError as error:
+        raise Failure(f"{variable}: {error}", ExitCode.MISUSE) from None
 
 
 def required_keys(contracts: list[Contract]) -> Keys | None:

@@ -14,6 +14,8 @@ from gateway.contract.source import Spot
 from gateway.schema.model import Schema
 from gateway.schema.types import Record, Type
 
+ENCRYPTING = ("encrypt", "encrypt-deterministic")
+
 
 @dataclass(frozen=True, slots=True)
 class Copy:
@@ -109,6 +111,11 @@ class Output:
     def policy(self, tags: frozenset[str]) -> Policy:
         """Where tags disagree, the policy that shows least wins."""
         return max((self.policies[tag] for tag in tags), key=get_args(Policy).index, default="keep")
+
+    def key_tags(self, tags: frozenset[str]) -> tuple[str, ...]:
+        """Return the tags whose keys it takes to decrypt a value: every tag that hides it, in any way."""
+        encrypted = self.policy(tags) in ENCRYPTING
+        return tuple(sorted(tag for tag in tags if encrypted and self.policies[tag] != "keep"))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -9,7 +9,7 @@ from typing import Any
 
 from gateway.contract.diagnostics import suggest
 from gateway.contract.document import Policy
-from gateway.contract.model import EnvelopeTags, Output
+from gateway.contract.model import ENCRYPTING, EnvelopeTags, Output
 from gateway.contract.places import MAP_KEY, Place
 from gateway.contract.source import Spot
 from gateway.schema.fit import kind_of
@@ -177,6 +177,8 @@ def blank(type_: Type, within: frozenset[Record] = frozenset()) -> Any:
 def fits(policy: Policy, type_: Type) -> bool:
     if policy == "hash":
         return type_ in (STRING, BYTES, LONG) or logical_name(type_) == "uuid"
+    if policy in ENCRYPTING:
+        return type_ in (STRING, BYTES)
     if policy == "mask":
         return type_ == STRING
     return policy == "keep" or blank(type_) is not NO_DEFAULT
@@ -192,9 +194,10 @@ def check_policies(output: Output, spot: Spot) -> None:
         spot.report("tag-without-policy", f"the tag {tag!r} on {path} has no policy", fix)
     if missing:
         return
-    if (policy := output.policy(version.envelope_tags.key)) not in ("keep", "hash"):
-        message = f"'{policy}' would give different keys the same value"
-        (spot / "$key").report("policy-misfit", message, "protect the key with 'hash'")
+    if (policy := output.policy(version.envelope_tags.key)) not in ("keep", "hash", "encrypt-deterministic"):
+        harm = "one key different values" if policy == "encrypt" else "different keys the same value"
+        fix = "protect the key with 'hash' or 'encrypt-deterministic'"
+        (spot / "$key").report("policy-misfit", f"'{policy}' would give {harm}", fix)
     _check_fit(Place(version.type), output, spot, frozenset())
 
 
@@ -205,7 +208,7 @@ def _check_fit(place: Place, output: Output, spot: Spot, within: frozenset[objec
             spot.report(
                 "policy-misfit",
                 f"'{policy}' does not fit {place.path}, which is {describe(place.type)}",
-                "'mask' takes strings; 'hash' also bytes, longs and UUIDs; "
+                "'mask' takes strings; 'encrypt' also bytes; 'hash' also longs and UUIDs; "
                 "'redact' takes anything but an enum with no default",
             )
     elif (place.type, place.tags) not in within:

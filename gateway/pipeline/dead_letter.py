@@ -129,9 +129,11 @@ class DeadLetter:
         if self.payload == "original":
             return Envelope(key=stored.key, value=stored.value, headers=original_headers(stored.headers))
         key_id = (last_header(stored.headers, _PREFIX + "key_id") or b"").decode(errors="replace")
-        matching = next((each for each in keys if each.id == key_id), None)
+        matching = next((each for given in keys for each in given.with_previous if each.id == key_id), None)
         if matching is None:
-            raise UnreadableDeadLetter(f"it is sealed with another secret (key ID {key_id})")
+            raise UnreadableDeadLetter(
+                f"it is sealed with another secret (key ID {key_id}): add it to GATEWAY_PREVIOUS_SECRETS"
+            )
         value, source = stored.value or b"", last_header(stored.headers, SOURCE_HEADER)
         try:
             content = _cipher(matching).decrypt(value[:_NONCE_BYTES], value[_NONCE_BYTES:], source)

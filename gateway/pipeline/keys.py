@@ -1,25 +1,33 @@
 """The keys that derive from the operator's secret, one for each purpose."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 
-from cryptography.hazmat.primitives.hashes import SHA256
-from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+from gateway.pipeline.ciphertext import Keyring, TagKey, derive
 
 MIN_SECRET_CHARACTERS = 32
 
 
 class Keys:
-    def __init__(self, secret: str) -> None:
+    """Only `secret` protects anything. The `previous` ones open what was protected before a rotation."""
+
+    def __init__(self, secret: str, previous: Sequence["Keys"] = ()) -> None:
         if len(secret) < MIN_SECRET_CHARACTERS:
             raise ValueError(f"the secret must have {MIN_SECRET_CHARACTERS} characters or more")
         self._secret = secret.encode(errors="surrogateescape")
         # Tells secrets apart in headers and stored state without giving anything away.
         self.id = self.derive("id")[:4].hex()
         self.hmac = _hmac_sha256(self.derive("hash"))
+        self.with_previous: tuple[Keys, ...] = (self, *previous)
 
     def derive(self, purpose: str, length: int = 32) -> bytes:
-        return HKDF(SHA256(), length, salt=None, info=f"gateway/v1/{purpose}".encode()).derive(self._secret)
+        return derive(self._secret, purpose, length)
+
+    def for_tag(self, tag: str) -> TagKey:
+        return TagKey(tag, self.derive(f"tag/{tag}"))
+
+    def keyring(self, tags: Iterable[str]) -> Keyring:
+        return Keyring(each.for_tag(tag) for tag in sorted(tags) for each in self.with_previous)
 
 
 def _hmac_sha256(key: bytes) -> Callable[[bytes], bytes]:

@@ -5,17 +5,26 @@ from typing import Any
 
 from gateway.contract.model import Output
 from gateway.contract.places import VALUES_ONLY, Place
+from gateway.pipeline.protection import policy_at
 from gateway.schema.avro.parse import full_name, load_json
 from gateway.schema.convert import branches_of
-from gateway.schema.types import PROTECTED_MARK, Map, Record
+from gateway.schema.types import BYTES, PROTECTED_MARK, Map, Record
 
 
 def policies_by_path(output: Output) -> dict[str, str]:
-    """Return the policy of each leaf, of the key, and of each tagged header."""
+    """Return the policy of each leaf, of the key, and of each tagged header.
+
+    An encrypting policy is followed by the tags whose keys open the value, as in `encrypt HEALTH PII`.
+    """
     tags = output.version.envelope_tags
-    tagged = {leaf.path: leaf.tags for leaf in Place(output.version.type).leaves()}
-    tagged |= {"$key": tags.key} | {f"$headers.{name}": each for name, each in tags.headers.items()}
-    return {path: output.policy(each) for path, each in tagged.items()}
+    envelope = {"$key": tags.key} | {f"$headers.{name}": each for name, each in tags.headers.items()}
+    places = [*Place(output.version.type).leaves(), *(Place(BYTES, *entry) for entry in envelope.items())]
+    policies: dict[str, str] = {}
+    for place in places:
+        stated = " ".join([policy_at(output, place), *output.key_tags(place.tags)])
+        # A union's branches can share a path. One that is kept must not hide another that needs the secret.
+        policies[place.path] = policies.get(place.path, stated) if stated == "keep" else stated
+    return policies
 
 
 def output_schema(output: Output) -> str:

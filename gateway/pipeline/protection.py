@@ -7,9 +7,10 @@ from typing import Any, TypeAlias
 from uuid import UUID
 
 from gateway.contract.document import Policy
-from gateway.contract.model import EnvelopeTags, Output
+from gateway.contract.model import ENCRYPTING, EnvelopeTags, Output
 from gateway.contract.places import MAP_KEY, Place
 from gateway.contract.tags import REDACTED, blank
+from gateway.pipeline.ciphertext import PREFIX, encryptor
 from gateway.pipeline.framing import PREFIX_BYTES, forwarded_headers
 from gateway.pipeline.keys import Keys
 from gateway.pipeline.outcome import Headers
@@ -31,6 +32,12 @@ def mask(text: str) -> str:
     return text[0] + "***" if len(text) > 3 else "***"
 
 
+def policy_at(output: Output, place: Place) -> Policy:
+    policy = output.policy(place.tags)
+    # Masked keys would collide, and entries would be lost.
+    return "hash" if policy == "mask" and place.path.endswith(MAP_KEY) else policy
+
+
 def _use(place: Place) -> object:
     return place.owner, place.path.rpartition(".")[2], place.type
 
@@ -49,18 +56,16 @@ class Protection:
         self._open: dict[tuple[Type, frozenset[str]], Protect] = {}
 
     def policy(self, place: Place) -> Policy:
-        policy = self._output.policy(place.tags)
-        if policy == "mask" and place.path.endswith(MAP_KEY):
-            # Masked keys would collide, and entries would be lost.
-            policy = "hash"
+        policy = policy_at(self._output, place)
         # Below a record that holds itself, paths go on for ever, and the field stands for them all.
         applied = self._applied.get(place.path, self._applied.get(_use(place)))
-        return "keep" if place.type == NULL or applied == policy else policy
+        done = applied == policy or (applied in ENCRYPTING and policy in ENCRYPTING)
+        return "keep" if place.type == NULL or done else policy
 
     def changes(self, place: Place) -> bool:
         return any(self.policy(leaf) != "keep" for leaf in place.leaves())
 
-    def transform(self, policy: Policy, type_: Type) -> Convert:
+    def transform(self, policy: Policy, type_: Type, tags: frozenset[str]) -> Convert:
         """Return the function that hides one value."""
         if policy == "mask":
             return mask
@@ -69,6 +74,9 @@ class Protection:
             return lambda _value: replacement
         if self._keys is None:
             raise AssertionError("a contract that protects values was compiled without a secret")
+        if policy in ENCRYPTING:
+            encrypt = _encrypting_once(self._keys, self._output, tags)
+            return encrypt if type_ == BYTES else lambda text: encrypt(text.encode()).decode()
         hmac = self._keys.hmac
         if type_ == BYTES:
             return hmac
@@ -83,7 +91,7 @@ class Protection:
         if not self.changes(place):
             return lambda value, _hidden: value
         if policy == "redact" or not isinstance(type_, Record | Array | Map | Union):
-            transform, path = self.transform(policy, type_), place.path.removesuffix(MAP_KEY)
+            transform, path = self.transform(policy, type_, place.tags), place.path.removesuffix(MAP_KEY)
 
             def protect_leaf(value: Any, hidden: list[tuple[Any, str]]) -> Any:
                 hidden.append((value, path))
@@ -117,12 +125,13 @@ class Protection:
     def envelope(self) -> ProtectEnvelope | None:
         """Return the function that protects tagged keys and headers, if there are any."""
         tags = self._output.version.envelope_tags
-        policies = {name: self._output.policy(each) for name, each in tags.headers.items()}
-        by_header = {name: self._for_bytes(policy) for name, policy in policies.items() if policy != "keep"}
-        key_policy = self._output.policy(tags.key)
-        if key_policy == "keep" and not by_header:
+        policy = self._output.policy
+        by_header = {
+            name: self._for_bytes(each) for name, each in tags.headers.items() if policy(each) != "keep"
+        }
+        if policy(tags.key) == "keep" and not by_header:
             return None
-        for_key = self._for_bytes(key_policy)
+        for_key = self._for_bytes(tags.key)
 
         def protect_envelope(key: bytes | None, headers: Headers) -> tuple[bytes | None, Headers]:
             protected = [
@@ -133,16 +142,25 @@ class Protection:
 
         return protect_envelope
 
-    def _for_bytes(self, policy: Policy) -> Callable[[bytes], bytes]:
+    def _for_bytes(self, tags: frozenset[str]) -> Callable[[bytes], bytes]:
         """Keys and headers are protected as text is, so that a hashed key still joins a hashed field."""
+        policy = self._output.policy(tags)
         if policy == "keep":
             return bytes
         if policy == "mask":
             return lambda content: mask(content.decode(errors="replace")).encode()
         if policy == "redact":
             return lambda _content: REDACTED.encode()
-        hmac = self.transform(policy, BYTES)
-        return lambda content: hmac(content).hex().encode()
+        hide = self.transform(policy, BYTES, tags)
+        return hide if policy in ENCRYPTING else lambda content: hide(content).hex().encode()
+
+
+def _encrypting_once(keys: Keys, output: Output, tags: frozenset[str]) -> Callable[[bytes], bytes]:
+    """Keys, headers and computed fields have no marks. But ciphertext proves itself, by its seal."""
+    tag_keys = [keys.for_tag(tag) for tag in output.key_tags(tags)]
+    encrypt = encryptor(tag_keys, deterministic=output.policy(tags) == "encrypt-deterministic")
+    is_ours = keys.keyring(output.policies).opens
+    return lambda content: content if content.startswith(PREFIX) and is_ours(content) else encrypt(content)
 
 
 def visible_bytes(key: bytes | None, headers: Headers | None) -> bytes:

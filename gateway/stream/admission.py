@@ -2,14 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import get_args
 
 from gateway.cluster import Topic
-from gateway.contract.document import Policy
 from gateway.stream.ledger import Choice, Hold, Ledger, OutputSetup, Progress, Resume
 
 _MAX_REVISIONS = 100
-_POLICY_STRENGTH = get_args(Policy)
+# What each policy lets readers learn. They have no one order: a key undoes `encrypt`, and nothing a mask.
+_SHOWS = {
+    "keep": {"value", "initial", "likeness", "value to key holders"},
+    "mask": {"initial", "likeness"},
+    "encrypt-deterministic": {"likeness", "value to key holders"},
+    "encrypt": {"value to key holders"},
+    "hash": {"likeness"},
+}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -24,7 +29,8 @@ class SourceFacts:
 class OutputFacts:
     topic: Topic
     fingerprint: str
-    key_id: str | None
+    # The ID of the secret that it depends on, if any, and then of those that this may replace unasked.
+    key_id: tuple[str, ...]
     # The policy of every path, `keep` included.
     policies: Mapping[str, str]
     # Where a partition with no cursor starts. It is absent if the output already has records for it.
@@ -136,15 +142,17 @@ class _Case:
     def _content_causes(self, current_ms: int) -> dict[str, str]:
         source, setup, output, causes = self.facts.source, self.setup, self.output, {}
         assert setup is not None
-        if setup.key_id and output.key_id and setup.key_id != output.key_id:
-            causes["secret-changed"] = "the secret changed, so new hashes would not match those it holds"
-        weaker = [
-            f"{path} from {old} to {new}"
+        changed = [
+            (path, old, new)
             for path, old in setup.protection.items()
             # A field can leave the schema, but a header that lost its tag is still forwarded.
             if (new := output.policies.get(path, "keep" if path.startswith("$") else old)) != old
-            and _strength(new) < _strength(old)
         ]
+        if setup.key_id and output.key_id and setup.key_id not in output.key_id:
+            causes["secret-changed"] = _secret_change(output)
+        elif rekeyed := [path for path, *both in changed if all(map(_is_deterministic, both))]:
+            causes["secret-changed"] = f"the tags of {rekeyed[0]} changed, and with them its ciphertext"
+        weaker = [f"{path} from {old} to {new}" for path, old, new in changed if _is_weaker(old=old, new=new)]
         if weaker:
             causes["weaker-protection"] = "protection is weaker: " + ", ".join(weaker[:10])
         kept_ms = int(source.topic.config.get("delete.retention.ms", 0))
@@ -174,7 +182,7 @@ class _Case:
             revisions = (*revisions, (cursor, output.fingerprint))[-_MAX_REVISIONS:]
         changes = {
             "source_partitions": source.topic.partitions,
-            "key_id": output.key_id or setup.key_id,
+            "key_id": output.key_id[0] if output.key_id else setup.key_id,
             "protection": {path: policy for path, policy in output.policies.items() if policy != "keep"},
             "revisions": revisions,
             "stopped": False,
@@ -182,6 +190,18 @@ class _Case:
         return cursor, setup.model_copy(update=changes)
 
 
-def _strength(policy: str) -> int:
-    """A policy from a later release counts as the strongest, so that a rollback asks first."""
-    return _POLICY_STRENGTH.index(policy) if policy in _POLICY_STRENGTH else len(_POLICY_STRENGTH)
+def _secret_change(output: OutputFacts) -> str:
+    if any(each == "hash" or _is_deterministic(each) for each in output.policies.values()):
+        return "the secret changed, so new hashes or deterministic ciphertext would not match those it holds"
+    return "the secret changed, and GATEWAY_PREVIOUS_SECRETS lacks the one that it was encrypted with"
+
+
+def _is_deterministic(stated: str) -> bool:
+    return stated.startswith("encrypt-deterministic")
+
+
+def _is_weaker(*, old: str, new: str) -> bool:
+    """A policy from a later release counts as showing nothing, so that a rollback asks first."""
+    (old_policy, *old_tags), (new_policy, *new_tags) = old.split(" "), new.split(" ")
+    other_key_holders = bool(new_tags) and not set(old_tags) <= set(new_tags)
+    return other_key_holders or not _SHOWS.get(new_policy, set()) <= _SHOWS.get(old_policy, set())

@@ -19,14 +19,21 @@ def subject_of(topic: str) -> str:
     return f"{topic}-value"
 
 
-def key_id(output: Output, keys: Keys | None) -> str | None:
-    """Return the ID of the secret that the output's values depend on, if they do."""
-    return keys.id if keys and "hash" in policies_by_path(output).values() else None
+def key_id(output: Output, keys: Keys | None) -> tuple[str, ...]:
+    """Return the ID of the secret that the output's values depend on, if they do, then those it may replace.
+
+    Hashes and deterministic ciphertext must equal earlier ones, so for them it may replace none.
+    """
+    policies = {stated.partition(" ")[0] for stated in policies_by_path(output).values()}
+    if keys and policies & {"hash", "encrypt-deterministic"}:
+        return (keys.id,)
+    return tuple(each.id for each in keys.with_previous) if keys and "encrypt" in policies else ()
 
 
 def fingerprint(contract: Contract, output: Output, keys: Keys | None) -> str:
     """Changes with anything that could change what a source record becomes in this output."""
-    parts = (contract.digest, sorted(policies_by_path(output).items()), key_id(output, keys))
+    secret_id = next(iter(key_id(output, keys)), None)
+    parts = (contract.digest, sorted(policies_by_path(output).items()), secret_id)
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
