@@ -1,0 +1,1 @@
+"""Everything that can be known about contracts with no broker and no secret."""

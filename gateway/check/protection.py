@@ -1,0 +1,84 @@
+"""Refuses a change that lets out more of a tagged value than before."""
+
+from collections.abc import Iterator, Mapping
+from typing import TypeVar, get_args
+
+from gateway.contract.diagnostics import Diagnostic, Severity
+from gateway.contract.document import Policy
+from gateway.contract.model import Output, Version
+from gateway.contract.places import MAP_KEY, Place
+from gateway.contract.source import Spot
+from gateway.contract.tags import split_path
+from gateway.pipeline.output_schema import policies_by_path
+from gateway.schema.types import Record, join_path
+
+T = TypeVar("T")
+
+_STRENGTH: tuple[str, ...] = get_args(Policy)
+_ACCEPT = "if this is meant, say why in a new 'protection_reason'"
+
+
+def check_tags(old: Version, new: Version, *, accepted: bool) -> Iterator[Diagnostic]:
+    now = _tags_by_path(new)
+    for before, after, tags in _followed(_tags_by_path(old), new):
+        if not now.get(after) and tags:
+            names = ", ".join(sorted(tags))
+            message = f"{before} was tagged {names} in version {new.number}, and now has no tag"
+            fix = f"add '{after}: [{names}]' to the version's tags; {_ACCEPT}"
+            yield (new.spot / "tags").diagnostic("tag-removed", message, fix, severity=_severity(accepted))
+
+
+def check_policies(
+    old: Mapping[str, str], new: Output, top: Spot, *, accepted: bool, untagged_too: bool = False
+) -> Iterator[Diagnostic]:
+    """`old` is the policy of each path. Unless `untagged_too`, a lost tag is left to `check_tags`."""
+    now, tags = policies_by_path(new), _tags_by_path(new.version)
+    for _, path, policy in _followed(old, new.version):
+        current = now.get(path, "keep")
+        # A policy from a later release may be any strength.
+        weaker = policy not in _STRENGTH or _STRENGTH.index(current) < _STRENGTH.index(policy)
+        if weaker and (tags.get(path) or untagged_too):
+            own = new.topic == new.version.topic
+            spot = top / "protect" if own else new.version.spot / "also" / new.topic / "protect"
+            yield (spot / min(tags.get(path) or [""])).diagnostic(
+                "weaker-protection",
+                f"{path} in {new.topic} goes from '{policy}' to '{current}'",
+                f"protect it with '{policy}' again; {_ACCEPT}",
+                severity=_severity(accepted),
+            )
+
+
+def _severity(accepted: bool) -> Severity:
+    return "warning" if accepted else "error"
+
+
+def _tags_by_path(version: Version) -> dict[str, frozenset[str]]:
+    envelope = version.envelope_tags
+    tags = {"$key": envelope.key} | {f"$headers.{name}": each for name, each in envelope.headers.items()}
+    for leaf in Place(version.type).leaves():
+        tags[leaf.path] = tags.get(leaf.path, frozenset()) | leaf.tags
+    return tags
+
+
+def _followed(old: Mapping[str, T], new: Version) -> Iterator[tuple[str, str, T]]:
+    """Yield each old path that still carries data, its path now, and its entry. An alias renames a field."""
+    places = list(Place(new.type).walk())
+    present = {place.path for place in places}
+    renamed = {
+        join_path(place.path, alias): join_path(place.path, member.name)
+        for place in places
+        if isinstance(place.type, Record)
+        for member in place.type.fields.values()
+        for alias in member.aliases
+        if alias not in place.type.fields
+    }
+    for before, entry in old.items():
+        after = ""
+        for step in split_path(before.replace(MAP_KEY, "")):
+            after = renamed.get(join_path(after, step), join_path(after, step))
+        after += MAP_KEY * before.endswith(MAP_KEY)
+        # A key or a header is still forwarded when nothing names it.
+        if before.startswith("$"):
+            yield before, before, entry
+        elif after in present:
+            yield before, after, entry

@@ -1,0 +1,66 @@
+"""A baseline in a schema registry: every version under each output's subject. It is only read."""
+
+from collections.abc import Iterator, Sequence
+
+from gateway.check.baseline import BaselineUnavailable
+from gateway.check.compatibility import Revision, check_revisions
+from gateway.check.protection import check_policies
+from gateway.contract.diagnostics import Diagnostic
+from gateway.contract.load import Reading
+from gateway.contract.model import Output
+from gateway.contract.places import MAP_KEY, VALUES_ONLY, Place
+from gateway.pipeline.output_schema import output_schema
+from gateway.registry.interface import Registry, RegistryUnavailable
+from gateway.schema.formats import normal_form, parse_schema
+from gateway.schema.model import Schema, SchemaError
+from gateway.stream.schemas import subject_of
+
+
+class RegistryBaseline:
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+
+    def compare(self, readings: Sequence[Reading]) -> Iterator[Diagnostic]:
+        for reading in readings:
+            for output in reading.contract.outputs if reading.contract else ():
+                try:
+                    yield from self._compare(reading, output)
+                except RegistryUnavailable as error:
+                    fix = "check the URL, and the GATEWAY_REGISTRY_* credentials"
+                    yield BaselineUnavailable(str(error), fix).finding(reading.path)
+                    return
+                except SchemaError as error:
+                    message = f"a schema of {subject_of(output.topic)} cannot be read: {error.message}"
+                    fix = "delete that version from the registry, or use another topic"
+                    yield (output.version.spot / "topic").diagnostic("cannot-tell", message, fix)
+
+    def _compare(self, reading: Reading, output: Output) -> Iterator[Diagnostic]:
+        assert reading.contract and reading.document
+        history = [
+            Revision(schema=parse_schema(each.format, each.text, each.references), label=f"with ID {each.id}")
+            for each in self._registry.revisions(subject_of(output.topic))
+        ]
+        if not history:
+            return
+        latest = history[-1].schema
+        if not any(each.code == "tag-without-policy" for each in reading.errors):
+            yield from check_policies(
+                _marks(latest),
+                output,
+                reading.contract.spot,
+                accepted=bool(reading.document.protection_reason),
+                untagged_too=True,
+            )
+            if normal_form(parse_schema(output.version.schema.format, output_schema(output))) == normal_form(
+                latest
+            ):
+                return
+        yield from check_revisions(reading, output.version, history, [reading.contract.compatibility])
+
+
+def _marks(schema: Schema) -> dict[str, str]:
+    return {
+        leaf.path: leaf.protected_by
+        for leaf in Place(schema.type).leaves()
+        if leaf.protected_by and not (leaf.path.endswith(MAP_KEY) and leaf.protected_by.endswith(VALUES_ONLY))
+    }

@@ -1,0 +1,50 @@
+"""Runs every check on a folder of contracts."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from gateway.check.baseline import NO_BASELINE, Baseline
+from gateway.check.examples import check_examples
+from gateway.check.migrations import check_migrations
+from gateway.check.personal import check_personal_data
+from gateway.contract.diagnostics import Diagnostic
+from gateway.contract.load import read_contracts
+from gateway.contract.model import Contract
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Report:
+    # How many contract files were found.
+    checked: int
+    # In file order.
+    findings: tuple[Diagnostic, ...]
+    # Ready to run. Empty if there is any error.
+    contracts: tuple[Contract, ...]
+
+    @property
+    def errors(self) -> list[Diagnostic]:
+        return [each for each in self.findings if each.severity == "error"]
+
+    @property
+    def undecided(self) -> bool:
+        """Whether all that is wrong is that a comparison could not be made."""
+        return {each.code for each in self.errors} == {NO_BASELINE}
+
+
+def check_folder(folder: Path, baseline: Baseline | None = None) -> Report:
+    """Raises OSError if a folder cannot be listed."""
+    readings, findings = read_contracts(folder)
+    for reading in readings:
+        if reading.contract and reading.document:
+            findings += check_personal_data(reading)
+            if not reading.errors:
+                findings += check_examples(reading.contract, reading.document.examples)
+                findings += check_migrations(reading.contract, reading.document.examples)
+    if baseline and readings:
+        findings += baseline.compare(readings)
+    sound = all(each.severity != "error" for each in findings)
+    return Report(
+        checked=len(readings),
+        findings=tuple(sorted(set(findings))),
+        contracts=tuple(each.contract for each in readings if each.contract and sound),
+    )
