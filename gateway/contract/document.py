@@ -101,6 +101,13 @@ class VersionDocument(_Strict):
     also: Annotated[dict[TopicName, Annotated[AlsoDocument, OrEmpty]], OrEmpty] = {}
 
 
+class Objectives(_Strict):
+    """Exported as metrics, for alert rules to compare against."""
+
+    invalid_share: Annotated[float, Field(ge=0, lt=1, strict=True)] | None = None
+    freshness_seconds: Annotated[float, Field(gt=0, strict=True, allow_inf_nan=False)] | None = None
+
+
 class ExampleDocument(_Strict):
     input: Any
     version: int | None = None
@@ -124,6 +131,7 @@ class _Header(_Strict):
     undeclared: Annotated[Undeclared, Lower] | None = None
     protect: Policies = {}
     protection_reason: Text = ""
+    objectives: Annotated[Objectives, OrEmpty] = Field(default_factory=Objectives)
     examples: Annotated[dict[str, ExampleDocument], OrEmpty] = {}
 
 
@@ -141,7 +149,7 @@ class ShortDocument(_Header, VersionDocument):
 
 _KEYS = {
     field.alias or name
-    for model in (ContractDocument, VersionDocument, RuleDocument, ExampleDocument)
+    for model in (ContractDocument, VersionDocument, RuleDocument, ExampleDocument, Objectives)
     for name, field in model.model_fields.items()
 }
 # Without one of these, checking on would only give findings that follow from the first.

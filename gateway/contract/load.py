@@ -125,6 +125,7 @@ def _contract(document: ContractDocument | ShortDocument, top: Spot) -> Contract
         default_version=document.default_version or min(versions),
         undeclared=document.undeclared or "drop",
         policies=document.protect,
+        objectives=document.objectives,
         versions=versions,
         topics=tuple(outputs),
         digest=_digest(document, versions),

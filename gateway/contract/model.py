@@ -9,7 +9,7 @@ from typing import Any, TypeAlias, get_args
 
 from gateway.cel import Expression
 from gateway.contract.diagnostics import Diagnostic
-from gateway.contract.document import Compatibility, PartitionBy, Policy, Start, State, Undeclared
+from gateway.contract.document import Compatibility, Objectives, PartitionBy, Policy, Start, State, Undeclared
 from gateway.contract.source import Spot
 from gateway.schema.model import Schema
 from gateway.schema.types import Record, Type
@@ -129,6 +129,7 @@ class Contract:
     default_version: int
     undeclared: Undeclared
     policies: Mapping[str, Policy]
+    objectives: Objectives
     # In ascending order.
     versions: Mapping[int, Version]
     # One for each topic of each version, in any state.
