@@ -10,6 +10,7 @@ from gateway.check.personal import check_personal_data
 from gateway.contract.diagnostics import Diagnostic
 from gateway.contract.load import read_contracts
 from gateway.contract.model import Contract
+from gateway.contract.source import Read
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -31,9 +32,9 @@ class Report:
         return {each.code for each in self.errors} == {NO_BASELINE}
 
 
-def check_folder(folder: Path, baseline: Baseline | None = None) -> Report:
+def check_folder(folder: Path, baseline: Baseline | None = None, read: Read = Path.read_bytes) -> Report:
     """Raises OSError if a folder cannot be listed."""
-    readings, findings = read_contracts(folder)
+    readings, findings = read_contracts(folder, read)
     for reading in readings:
         if reading.contract and reading.document:
             findings += check_personal_data(reading)

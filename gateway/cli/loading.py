@@ -1,7 +1,8 @@
 """Loads what commands work on, and turns failures into messages and exit codes."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -13,12 +14,18 @@ from gateway.contract.model import Contract
 from gateway.pipeline.keys import MIN_SECRET_CHARACTERS, Keys
 
 
-def contracts_in(folder: Path) -> list[Contract]:
+@contextmanager
+def reported_findings(folder: Path) -> Iterator[None]:
     try:
-        return load_contracts(folder)
+        yield
     except ContractError as error:
         click.echo(str(error), err=True)
         raise Failure(f"the contracts in {folder} have errors") from None
+
+
+def contracts_in(folder: Path) -> list[Contract]:
+    with reported_findings(folder):
+        return load_contracts(folder)
 
 
 def one_contract_in(folder: Path) -> Contract:

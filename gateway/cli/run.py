@@ -39,25 +39,22 @@ def run(
     log_level: str,
     log_format: str,
 ) -> None:
-    """Run the contracts in DIR until SIGTERM."""
+    """Run the contracts in DIR until SIGTERM, and follow changes to them."""
     import asyncio
     import gc
     import socket
 
-    import structlog
-
     from gateway.cli.connecting import open_cluster, started_registry
-    from gateway.cli.loading import contracts_in, required_keys
+    from gateway.cli.loading import configured_keys, reported_findings, required_keys
     from gateway.logs import configure_logging
     from gateway.stream.app import serve
+    from gateway.stream.reload import WatchedFolder
     from gateway.stream.session import Settings
 
     configure_logging(log_level, log_format)
-    contracts = contracts_in(folder)
-    keys = required_keys(contracts)
-    for contract in contracts:
-        for warning in contract.warnings:
-            structlog.get_logger().warning("contract_warning", contract=contract.name, finding=str(warning))
+    with reported_findings(folder):
+        watched = WatchedFolder(folder, has_secret=configured_keys() is not None)
+    keys = required_keys(list(watched.contracts.values()))
     # Batches make many short-lived tuples and no cycles, so frequent collections would only cost time.
     gc.freeze()
     gc.set_threshold(200_000)
@@ -71,6 +68,6 @@ def run(
             backfill_rate=backfill_rate,
         )
         try:
-            asyncio.run(serve(contracts, settings, host=host, port=port))
+            asyncio.run(serve(watched, settings, host=host, port=port))
         except OSError as error:
             raise Failure(f"cannot listen on {host}:{port}: {error.strerror}") from None

@@ -58,9 +58,9 @@ def load_contracts(folder: Path) -> list[Contract]:
     return [each.contract for each in readings if each.contract]
 
 
-def read_contracts(folder: Path) -> tuple[list[Reading], list[Diagnostic]]:
+def read_contracts(folder: Path, read: Read = Path.read_bytes) -> tuple[list[Reading], list[Diagnostic]]:
     """Return the contracts of a folder, with the findings in each and between them."""
-    readings = [read_contract(path) for path in contract_files(folder)]
+    readings = [read_contract(path, read) for path in contract_files(folder)]
     if not readings:
         fix = "name a folder that has a contract.yaml, or a folder of such folders"
         return [], [Diagnostic(path=str(folder), code="no-contract", message="no contract found", fix=fix)]

@@ -93,9 +93,10 @@ class Session:
         self._identified_at = 0.0
         self._allowance, self._allowance_at = 0.0, time.monotonic()
         self.wrote_state = False
-        for request in self._survey.requests:
-            if isinstance(request, Promotion) and request.new_source == contract.source:
-                status.promoted_from = request.old_source
+        promotions = [each for each in reversed(self._survey.requests) if isinstance(each, Promotion)]
+        status.promoted_from = next(
+            (p.old_source for p in promotions if p.new_source == contract.source), None
+        )
 
     def connect(self, transactional_id: str) -> None:
         cluster, contract, enter = self._settings.cluster, self._contract, self._resources.enter_context

@@ -30,6 +30,10 @@ class Worker:
         self._spare = 0
         self._retry_s = _FIRST_RETRY_S
 
+    def replace(self, contract: Contract) -> None:
+        """Go on with another revision of the contract once the transaction in hand is over."""
+        self.contract = contract
+
     def stop(self) -> None:
         """Ask `run` to return once its transaction is over."""
         self._stopping.set()
@@ -48,9 +52,10 @@ class Worker:
                 self._retry_s = min(self._retry_s * 2, _MAX_RETRY_S)
 
     def _run_session(self, resources: ExitStack) -> None:
-        session = Session(self.contract, self._settings, self.status, resources)
+        contract = self.contract
+        session = Session(contract, self._settings, self.status, resources)
         self.status.settled = True
-        identity = f"gateway.{self.contract.name}.{self.contract.source}.{self._settings.worker_id}"
+        identity = f"gateway.{contract.name}.{contract.source}.{self._settings.worker_id}"
         try:
             session.connect(identity + f".{self._spare}" * bool(self._spare))
         except KafkaException as exception:
@@ -59,9 +64,9 @@ class Worker:
             if error_of(exception).code() == KafkaError._TIMED_OUT:
                 self._spare = (self._spare + 1) % _SPARE_IDS
             raise
-        log.info("contract_started", contract=self.contract.name, source=self.contract.source)
+        log.info("contract_started", contract=contract.name, source=contract.source)
         self.status.problem = None
-        while not self._stopping.is_set():
+        while self.contract is contract and not self._stopping.is_set():
             session.step()
             if session.wrote_state:
                 self._retry_s = _FIRST_RETRY_S
