@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PURE = ("gateway.contract", "gateway.schema", "gateway.cel", "gateway.pipeline")
+PURE = ("gateway.contract", "gateway.schema", "gateway.cel", "gateway.jsonata", "gateway.pipeline")
 IMPURE = (
     *("aiokafka", "confluent_kafka", "faust", "kafka"),
     *("aiohttp", "httpcore", "httpcore2", "httpx", "httpx2", "requests", "urllib3"),

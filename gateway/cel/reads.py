@@ -11,9 +11,10 @@ from gateway.cel.terms import Apply, Bind, Binding, Choice, Field, Local, Logic,
 _MAX_PATHS: Final = 2000
 
 
-def find_reads(term: Term) -> frozenset[Read]:
+def find_reads(term: Term, demand: Demand = WHOLE) -> frozenset[Read]:
+    """Return what it takes to compute the demanded parts of the result."""
     tracer = _Tracer()
-    tracer.trace(term, WHOLE)
+    tracer.trace(term, demand)
     entire = {read.path for read in tracer.reads if read.whole}
     return frozenset(
         read

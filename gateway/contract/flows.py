@@ -1,28 +1,87 @@
 """Follows data through a migration: no tagged value may lose its tag, and no field vanish unlisted."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import accumulate
 
 from gateway.cel import Expression
+from gateway.cel.demand import WHOLE, Read, under
+from gateway.cel.reads import find_reads
 from gateway.contract.diagnostics import suggest
 from gateway.contract.model import EnvelopeTags
 from gateway.contract.places import MAP_KEY, Place
 from gateway.contract.source import Spot
 from gateway.contract.tags import split_path
 from gateway.schema.convert import Converters, branches_of
-from gateway.schema.types import NULL, STRING, Array, Map, Record, Type, Union, without_null
+from gateway.schema.cycles import Cycles
+from gateway.schema.types import (
+    NULL,
+    STRING,
+    Array,
+    Map,
+    Record,
+    Type,
+    Union,
+    join_path,
+    reachable,
+    without_null,
+)
+
+
+def _path_and_parents(path: str) -> list[str]:
+    return list(accumulate(split_path(path), join_path))
+
+
+def _reached(place: Place, steps: Sequence[str]) -> Iterator[Place]:
+    """Like `follow`, but a map can serve as a record and a record as a map, and then all of it counts."""
+    if not steps:
+        yield place
+        return
+    for branch in map(place.as_type, branches_of(place.type)):
+        if isinstance(branch.type, Record if steps[0] == "[]" else Map):
+            yield branch
+        for below in branch.follow(steps[:1]):
+            yield from _reached(below, steps[1:])
 
 
 class Flows:
     def __init__(self, message: Place, envelope: EnvelopeTags) -> None:
         self.message = message
-        self.copies: dict[str, str] = {}
+        self._copied: dict[str, set[str]] = {}
+        self._overwritten: set[str] = set()
         self._envelope = {
             "key": Place(STRING, "$key", envelope.key),
             "headers": Place(STRING, "$headers", frozenset().union(*envelope.headers.values())),
         }
         self._converters = Converters(narrowing=True)
         self._used: set[str] = set()
+
+    @property
+    def copies(self) -> dict[str, frozenset[str]]:
+        return {to: frozenset(paths) for to, paths in self._copied.items() if to not in self._overwritten}
+
+    def use(self, places: Iterable[Place]) -> None:
+        self._used.update(leaf.path for place in places for leaf in place.leaves())
+
+    def overwrite(self, target: Place) -> None:
+        """Note that the target can hold something other than a copy, which no mark speaks for."""
+        self._overwritten.update(leaf.path for leaf in target.leaves())
+
+    def move(self, source: Place, target: Place, spot: Spot, *, verbatim: bool) -> None:
+        """One leaf's value becomes another's."""
+        self._flow(source, target, spot)
+        if verbatim:
+            self._copied.setdefault(target.path, set()).add(source.path)
+        else:
+            self.overwrite(target)
+
+    def mix(self, sources: Iterable[Place], target: Place, spot: Spot) -> None:
+        """Whatever is in the sources may end up anywhere in the target."""
+        # An untagged leaf stands for all: one finding for each source is enough.
+        exposed = next((leaf for leaf in target.leaves() if not leaf.tags), None)
+        for place in sources:
+            for leaf in place.leaves():
+                self._flow(leaf, exposed or replace(target, tags=leaf.tags), spot)
 
     def copy(
         self,
@@ -39,13 +98,13 @@ class Flows:
             for branch, index in self._converters.routes(old, new):
                 if index is None:
                     # Records with this branch are dead letters, so nothing of it is lost unseen.
-                    self._used.update(leaf.path for leaf in source.as_type(branch).leaves())
+                    self.use([source.as_type(branch)])
                 else:
                     pairs.append((source.as_type(branch), target.as_type(branches_of(new)[index])))
         elif isinstance(old, Record) and isinstance(new, Record):
             visit = (old, new, source.tags, target.tags)
             if visit in within:
-                self._used.update(leaf.path for leaf in source.leaves())
+                self.use([source])
                 return
             within |= {visit}
             fields = self._converters.fields(old, new, target.path)
@@ -53,30 +112,40 @@ class Flows:
         elif isinstance(old, Array | Map):
             pairs = list(zip(source.inner(), target.inner(), strict=True))
         elif old != NULL:
-            self._flow(source, target, spot)
-            if verbatim:
-                self.copies[target.path] = source.path
+            self.move(source, target, spot, verbatim=verbatim)
         for inner_source, inner_target in pairs:
             self.copy(inner_source, inner_target, spot, verbatim=verbatim, within=within)
 
     def compute(self, expression: Expression, item: Place | None, target: Place, spot: Spot) -> None:
-        """Whatever the expression reads may end up anywhere in the target."""
-        # An untagged leaf stands for all: one finding for each source is enough.
-        exposed = next((leaf for leaf in target.leaves() if not leaf.tags), None)
-        for place in self._reads(expression, item):
-            for leaf in place.leaves():
-                self._flow(leaf, exposed or replace(target, tags=leaf.tags), spot)
+        """Each part of the target gets whatever it takes to compute that part."""
+        sources = list(self._reads(expression.reads, item))
+        self.use(sources)
+        if not any(leaf.tags for source in sources for leaf in source.leaves()):
+            return
+        cycles = Cycles()
+        if any(isinstance(each, Record) and cycles.holds_itself(each) for each in reachable(target.type)):
+            self.mix(sources, target, spot)
+            return
+        reported: set[Place] = set()
+        for leaf in (leaf for leaf in target.leaves() if not leaf.tags):
+            steps = split_path(leaf.path.removeprefix(target.path).removesuffix(MAP_KEY))
+            reads = find_reads(expression.term, under(WHOLE, *steps))
+            found = set(self._reads(reads, item)) - reported
+            reported |= found
+            self.mix(found, leaf, spot)
 
-    def records_read(self, expression: Expression, item: Place | None, result: Type) -> list[Place]:
-        """Return where the records of an expression's result can come from."""
+    def records_read(
+        self, expression: Expression, item: Place | None, result: Type, target: Place, spot: Spot
+    ) -> list[Place]:
+        """Return where the records of an expression's result can come from. Its other reads choose them."""
         outer = without_null(result)
         record = without_null(outer.items) if isinstance(outer, Array) else outer
         name = record.name if isinstance(record, Record) else ""
         places = []
-        for read in self._reads(expression, item):
+        for read in self._reads(expression.reads, item):
             found = [p for p in read.walk() if isinstance(p.type, Record) and p.type.name == name]
             if not found:
-                self._used.update(leaf.path for leaf in read.leaves())
+                self.mix([read], target, spot)
             places += found
         return places
 
@@ -87,22 +156,24 @@ class Flows:
                 known = (place.path for place in self.message.walk())
                 message = f"the source has no field {path!r}"
                 (spot / "$drops").report("unknown-field", message, suggest(path, known, "remove it"))
-            self._used.update(leaf.path for place in places for leaf in place.leaves())
-        reported: list[str] = []
-        for place in self.message.walk():
-            paths = [leaf.path for leaf in place.leaves() if not leaf.path.endswith(MAP_KEY)]
-            inside_reported = any(place.path.startswith((done + ".", done + "[")) for done in reported)
-            if place.path and paths and self._used.isdisjoint(paths) and not inside_reported:
-                reported.append(place.path)
-                message = f"the source's {place.path} goes nowhere"
-                spot.report("undeclared-drop", message, f"map it, or add '$drops: [{place.path}]'")
+            self.use(places)
+        # Each leaf tells the paths above it, so that no place has to search what is below it.
+        holding, kept = set[str](), set[str]()
+        for leaf in self.message.leaves():
+            if not leaf.path.endswith(MAP_KEY):
+                holding.update(above := _path_and_parents(leaf.path))
+                kept.update(above if leaf.path in self._used else ())
+        for path in sorted(dropped := holding - kept):
+            if dropped.isdisjoint(_path_and_parents(path)[:-1]):
+                message = f"the source's {path} goes nowhere"
+                spot.report("undeclared-drop", message, f"map it, or add '$drops: [{path}]'")
 
-    def _reads(self, expression: Expression, item: Place | None) -> Iterator[Place]:
-        for read in expression.reads:
+    def _reads(self, reads: Iterable[Read], item: Place | None) -> Iterator[Place]:
+        for read in reads:
             variable, steps = read.path[0], read.path[1:]
             root = {"message": self.message, "item": item}.get(variable)
             if root and read.whole:
-                yield from root.follow(steps)
+                yield from _reached(root, steps)
             elif read.whole and variable in self._envelope:
                 yield self._envelope[variable]
 

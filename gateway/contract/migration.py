@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from gateway.cel import CelType, Expression
 from gateway.contract.diagnostics import suggest
 from gateway.contract.document import MappingDocument
 from gateway.contract.expressions import check_expression
 from gateway.contract.flows import Flows
+from gateway.contract.jsonata_plan import plan_jsonata
 from gateway.contract.model import (
     Build,
     Compute,
@@ -72,7 +73,13 @@ def plan_migration(
         entry.source, entry.spot = expression, spot / path
     flows = Flows(Place(source), envelope)
     reported = len(spot.file.diagnostics)
-    step_ = _Planner(flows).plan(root, Place(target), _Origin(Copy(("message",)), Place(source)), None)
+    if document.jsonata is None:
+        step_ = _Planner(flows).plan(root, Place(target), _Origin(Copy(("message",)), Place(source)), None)
+    else:
+        for entry in root.below.values():
+            message = "$jsonata builds the whole record, so no field can be mapped beside it"
+            entry.spot.report("invalid-target", message, "move this into the JSONata, or map only with CEL")
+        step_ = plan_jsonata(document.jsonata, spot / "$jsonata", flows, Place(target)) or _FAILED
     # A broken expression reads nothing, and would make its fields look dropped too.
     if len(spot.file.diagnostics) == reported:
         flows.check_drops(document.drops, spot)
@@ -195,16 +202,16 @@ class _Planner:
             message = "an expression would lose the union branches inside these records"
             entry.spot.report("type-mismatch", message, f"copy them by a plain path, or as '{target.path}[]'")
         elif set(entry.below) == {"[]"}:
-            sources = self._flows.records_read(expression, item, known)
-            tags = frozenset().union(*(source.tags for source in sources))
-            element = replace(sources[0], tags=tags) if sources else None
-            return self._for_each(entry, target, step, Place(known), element)
+            sources = self._flows.records_read(expression, item, known, target, entry.spot)
+            # The step is the same for each source of elements, but the tags are not.
+            steps = [self._for_each(entry, target, step, Place(known), each) for each in sources]
+            return steps[0] if steps else self._for_each(entry, target, step, Place(known), None)
         elif entry.below:
             return self._misdirected(entry, target.as_type(known))
         elif self._convertible(known, target, entry.spot):
             lists = [target.items(each) for each in branches_of(target.type) if isinstance(each, Array)]
             destination = lists[0] if lists and isinstance(without_null(known), Array) else target
-            for source in self._flows.records_read(expression, item, known):
+            for source in self._flows.records_read(expression, item, known, target, entry.spot):
                 self._flows.copy(source, destination, entry.spot, verbatim=False)
         return step
 

@@ -11,6 +11,7 @@ from gateway.cel import Expression
 from gateway.contract.diagnostics import Diagnostic
 from gateway.contract.document import Compatibility, Objectives, PartitionBy, Policy, Start, State, Undeclared
 from gateway.contract.source import Spot
+from gateway.jsonata.values import Mapper
 from gateway.schema.model import Schema
 from gateway.schema.types import Record, Type
 
@@ -58,14 +59,23 @@ class IfPresent:
     step: Step
 
 
-Step: TypeAlias = Copy | Compute | Default | Build | ForEach | IfPresent
+@dataclass(frozen=True, slots=True)
+class Jsonata:
+    """Builds the whole target from the whole message."""
+
+    mapper: Mapper
+    # Each source path, with a target path that it can reach.
+    feeds: tuple[tuple[str, str], ...]
+
+
+Step: TypeAlias = Copy | Compute | Default | Build | ForEach | IfPresent | Jsonata
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Migration:
     step: Step
-    # The source path of each target leaf that is copied as it is.
-    copies: Mapping[str, str]
+    # For each target leaf that is only ever a copy, the source paths that it can be a copy of.
+    copies: Mapping[str, frozenset[str]]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,11 +1,12 @@
 """Puts a contract's `tags:` on its schema's fields, and checks that policies fit them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from decimal import Decimal
 from fnmatch import fnmatchcase
-from typing import Any
+from functools import cache
+from typing import Any, TypeAlias
 
 from gateway.contract.diagnostics import suggest
 from gateway.contract.document import Policy
@@ -33,6 +34,9 @@ from gateway.schema.types import (
 )
 from gateway.schema.values import Branch, Duration, Timestamp
 
+_Steps: TypeAlias = tuple[str, ...]
+_TagRecord: TypeAlias = Callable[[Record, _Steps, frozenset[str]], Record | None]
+
 REDACTED = "[redacted]"
 _HEADER_PREFIX = "$headers."
 _BLANKS: dict[str, Any] = {
@@ -59,7 +63,7 @@ def apply_tags(root: Type, declared: Mapping[str, list[str]], spot: Spot) -> tup
     """Return the type with the declared tags on it. `root` is left as it is."""
     key: frozenset[str] = frozenset()
     headers = {}
-    root = _copy(root, {})
+    root, tag_record = _copy(root, {}), _record_tagger()
     # Paths that start with ** go last, to reach the copies that exact paths make of shared types.
     for path, names in sorted(declared.items(), key=lambda entry: entry[0].startswith("**")):
         tags, steps = frozenset(names), split_path(path)
@@ -69,7 +73,7 @@ def apply_tags(root: Type, declared: Mapping[str, list[str]], spot: Spot) -> tup
             headers[path.removeprefix(_HEADER_PREFIX)] = tags
         elif steps[:1] == ("**",) and _tag_everywhere(root, steps[1:], tags):
             continue
-        elif steps and "**" not in steps and (tagged := _tagged(root, steps, tags)):
+        elif steps and "**" not in steps and (tagged := _tagged(root, steps, tags, tag_record)):
             root = tagged
         else:
             known = [place.path for place in Place(root).walk()]
@@ -96,35 +100,43 @@ def _copy(type_: Type, copies: dict[Record, Record]) -> Type:
 def _tag_everywhere(root: Type, steps: tuple[str, ...], tags: frozenset[str]) -> bool:
     matched = False
     for record in [type_ for type_ in reachable(root) if isinstance(type_, Record)]:
-        tagged = _tagged(record, steps, tags) if steps else None
+        tagged = _record_tagger()(record, steps, tags) if steps else None
         if isinstance(tagged, Record):
             record.fields, matched = tagged.fields, True
     return matched
 
 
-def _tagged(type_: Type, steps: tuple[str, ...], tags: frozenset[str]) -> Type | None:
+def _tagged(type_: Type, steps: _Steps, tags: frozenset[str], tag_record: _TagRecord) -> Type | None:
     """Return a copy that is tagged at this path only, or None if the path matches nothing."""
     if isinstance(type_, Union):
-        branches = [_tagged(branch, steps, tags) for branch in type_.branches]
+        branches = [_tagged(branch, steps, tags, tag_record) for branch in type_.branches]
         merged = tuple(new or old for new, old in zip(branches, type_.branches, strict=True))
         return Union(merged) if any(branches) else None
     if isinstance(type_, Array | Map) and steps[0] == "[]":
-        items = _tagged(type_.items, steps[1:], tags) if steps[1:] else type_.items
+        items = _tagged(type_.items, steps[1:], tags, tag_record) if steps[1:] else type_.items
         return items and type(type_)(items)
-    if not isinstance(type_, Record):
-        return None
-    changed = {
-        name: tagged
-        for name, member in type_.fields.items()
-        if fnmatchcase(name, steps[0]) and (tagged := _tagged_field(member, steps[1:], tags))
-    }
-    return replace(type_, fields=type_.fields | changed) if changed else None
+    return tag_record(type_, steps, tags) if isinstance(type_, Record) else None
 
 
-def _tagged_field(member: Field, steps: tuple[str, ...], tags: frozenset[str]) -> Field | None:
+def _record_tagger() -> _TagRecord:
+    """Uses of a record that are tagged alike stay one type, so that CEL can put them in one list."""
+
+    @cache
+    def tag_record(record: Record, steps: _Steps, tags: frozenset[str]) -> Record | None:
+        changed = {
+            name: tagged
+            for name, member in record.fields.items()
+            if fnmatchcase(name, steps[0]) and (tagged := _tagged_field(member, steps[1:], tags, tag_record))
+        }
+        return replace(record, fields=record.fields | changed) if changed else None
+
+    return tag_record
+
+
+def _tagged_field(member: Field, steps: _Steps, tags: frozenset[str], tag_record: _TagRecord) -> Field | None:
     if not steps:
         return replace(member, tags=member.tags | tags)
-    inner = _tagged(member.type, steps, tags)
+    inner = _tagged(member.type, steps, tags, tag_record)
     if inner and set(steps) == {"[]"}:
         return replace(member, item_tags=member.item_tags | tags)
     return replace(member, type=inner) if inner else None

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from gateway.contract.model import Build, Compute, Contract, Copy, ForEach, IfPresent, Step
-from gateway.contract.places import Place
+from gateway.contract.model import Build, Compute, Contract, Copy, ForEach, IfPresent, Jsonata, Step
+from gateway.contract.places import MAP_KEY, Place
+from gateway.contract.tags import split_path
 from gateway.schema.plain import to_plain
 from gateway.schema.types import Array, Map, Record, Type, Union, join_path, reachable
 
@@ -103,6 +104,12 @@ def _feeding(step: Step, target: Type, hidden: set[str], within: bool, collectio
                 yield from names
             for name in names:
                 yield from _feeding(inner, target, hidden, within, name)
+        case Jsonata(_, feeds):
+            for source_path, path in feeds:
+                reached = Place(target).follow(steps := split_path(path.removesuffix(MAP_KEY)))
+                if within or not hidden.isdisjoint(steps) or any(_holds_any(p.type, hidden) for p in reached):
+                    origin = Copy(("message", *split_path(source_path.removesuffix(MAP_KEY))))
+                    yield from _read_names(origin, collection)
         # A copied record keeps its fields' names, so those stay hidden by themselves.
         case Copy() if within:
             yield from _read_names(step, collection)

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from gateway import cel
 from gateway.codegen import Block, Module
-from gateway.contract.model import Build, Compute, Copy, Default, ForEach, IfPresent, Step
+from gateway.contract.model import Build, Compute, Copy, Default, ForEach, IfPresent, Jsonata, Step
 from gateway.pipeline.framing import original_headers
 from gateway.pipeline.outcome import Headers
 from gateway.pipeline.symbols import Composite, Local, Mark, Symbol, View, Wire
@@ -139,6 +139,9 @@ class Builder:
                     for name, inner in steps.items()
                 }
                 return View(Composite(self.module, record, fields), target)
+            case Jsonata(mapper):
+                call = f"{self.constant(mapper.compile())}({scope['message'].code(WHOLE)})"
+                return Local(self.module, target, block.assign(call))
             case ForEach():
                 return self._for_each(block, step, target, path, scope)
             case IfPresent(source, inner):

@@ -212,9 +212,8 @@ class _Compiler:
             value = self._builder.migrate(
                 body, migration.step, versions[new].type, "", {"message": state.value}
             )
-        applied = {
-            to: state.applied[source] for to, source in migration.copies.items() if source in state.applied
-        }
+        marks = {to: {state.applied.get(path) for path in paths} for to, paths in migration.copies.items()}
+        applied = {to: mark for to, each in marks.items() if len(each) == 1 and (mark := each.pop())}
         migrated = _State(value=value, valid=valid, applied=applied)
         self._check_rules(versions[new], migrated, topics)
         return migrated

@@ -1,0 +1,1 @@
+"""JSONata migrations: a library evaluates them, and this package keeps them exact and traceable."""
