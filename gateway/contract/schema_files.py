@@ -51,9 +51,7 @@ def load_schema(stated: VersionDocument, version: Spot) -> Schema | None:
         spot.report("unknown-format", message, f"name a file that ends in {contract_extensions()}")
         return None
     text = _read(name, spot)
-    shared = {key: _read(file, version / "references") for key, file in stated.references.items()}
-    found = {key: each for key, each in shared.items() if each is not None}
-    references = _in_order(format_, found, stated, version) if len(found) == len(shared) else None
+    references = shared_texts(stated, version)
     if text is None or references is None:
         return None
     try:
@@ -82,10 +80,13 @@ def _read(name: str, spot: Spot) -> str | None:
         return None
 
 
-def _in_order(
-    format_: Format, texts: dict[str, str], stated: VersionDocument, version: Spot
-) -> dict[str, str] | None:
-    """Put each shared file after those that it needs, however they were listed."""
+def shared_texts(stated: VersionDocument, version: Spot) -> dict[str, str] | None:
+    """Return the shared files by name, each after those that it needs, however they were listed."""
+    format_ = contract_format(stated.schema_file)
+    shared = {name: _read(file, version / "references") for name, file in stated.references.items()}
+    texts = {name: text for name, text in shared.items() if text is not None}
+    if format_ is None or len(texts) < len(shared):
+        return None
     ordered: dict[str, str] = {}
     while len(ordered) < len(texts):
         errors, before = {}, len(ordered)

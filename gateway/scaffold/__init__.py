@@ -1,0 +1,1 @@
+"""Drafts contracts and their next versions."""
