@@ -8,7 +8,7 @@ from typing import TextIO
 import click
 import structlog
 
-from bench import latency, migration, report, throughput
+from bench import check, latency, migration, report, throughput
 from bench.contenders import CONTENDERS
 from bench.orders import ORDERS
 from bench.stage import BenchError
@@ -16,7 +16,9 @@ from gateway.local.toolchain import SetupError
 
 
 @click.command(context_settings={"show_default": True})
-@click.option("--scenario", type=click.Choice(["throughput", "migration", "latency"]), default="throughput")
+@click.option(
+    "--scenario", type=click.Choice(["throughput", "migration", "latency", "check"]), default="throughput"
+)
 @click.option(
     "--records", type=click.IntRange(100), default=1_000_000, help="Records to measure, or to backfill."
 )
@@ -74,6 +76,8 @@ def main(
                 ORDERS, contenders, records=records, warm_up=warm_up, seed=seed, progress=progress
             )
             summary, as_text = report.summarize(ORDERS.name, seed, results), report.as_text
+        elif scenario == "check":
+            summary, as_text = check.run(progress), check.as_text
         elif scenario == "migration":
             summary = migration.run(ORDERS, records=records, warm_up=warm_up, seed=seed, progress=progress)
             as_text = migration.as_text
