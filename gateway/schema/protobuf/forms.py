@@ -83,7 +83,8 @@ def _inline(own: FileDescriptorProto, imported: list[FileDescriptorProto], schem
     tops: dict[str, tuple[FileDescriptorProto, Any]] = {
         f".{qualified(file.package, each.name)}": (file, each)
         for file in imported
-        for each in (*file.message_type, *file.enum_type)
+        for declarations in (file.message_type, file.enum_type)
+        for each in declarations
     }
     used = _used_names(own, tops)
     holders: dict[str, Any] = {}

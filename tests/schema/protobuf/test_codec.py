@@ -5,6 +5,7 @@ from struct import pack, unpack
 
 import pytest
 
+from gateway import cel
 from gateway.schema.convert import Converters
 from gateway.schema.demand import Demand
 from gateway.schema.fit import Fitters
@@ -259,6 +260,23 @@ def test_a_demand_leaves_fields_out(order):
 )
 def test_a_value_that_does_not_fit_is_never_written(order, value, rule, field):
     assert fault_of(encoder(order), value) == (rule, field)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "message.one_uint64 > 9223372036854775807 && string(message.one_uint64) == '18446744073709551615'",
+        "message.at < timestamp('0001-01-02T00:00:00Z') && message.took == duration('-1.5s')",
+        "message.extra.a[0] == 1 && message.by_id['-7'] == 'RED'",
+        "has(message.points) && !has(message.card)",
+    ],
+)
+def test_rules_read_the_values(order, rule):
+    value = {"one_uint64": 2**64 - 1, "extra": {"a": [1]}, "by_id": {"-7": "CRIMSON"}, "points": 0}
+    value |= {"at": Timestamp(-62135596800 * 10**9), "took": Duration(-1_500_000_000)}
+    holds = cel.compile_expression(cel.check(rule, {"message": cel.cel_type(order.type)}))
+
+    assert holds({"message": decoder(order)(encoder(order)(value), 0)}) is True
 
 
 def test_a_oneof_keeps_its_branch_even_when_empty():
