@@ -52,11 +52,16 @@ Undeclared: TypeAlias = Literal["drop", "reject", "keep"]
 Start: TypeAlias = Literal["earliest", "latest"] | AwareDatetime
 PartitionBy: TypeAlias = Literal["source", "key"]
 
+_CelInYaml: TypeAlias = str | float | bool | Annotated[list[Any] | dict[str, Any], Field(max_length=0)] | None
+
 Lower, OrEmpty = BeforeValidator(_lower), BeforeValidator(_or_empty)
 TopicName: TypeAlias = Annotated[str, Field(pattern=r"^[a-zA-Z0-9._-]{1,249}$")]
 Text: TypeAlias = Annotated[str, BeforeValidator(lambda text: "" if text is None else text)]
-Cel: TypeAlias = Annotated[str, BeforeValidator(_as_cel)]
-Names: TypeAlias = Annotated[list[str], BeforeValidator(_as_list)]
+Cel: TypeAlias = Annotated[str, BeforeValidator(_as_cel, json_schema_input_type=_CelInYaml)]
+Names: TypeAlias = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=list[str] | str)]
+_References: TypeAlias = Annotated[
+    dict[str, str], BeforeValidator(_by_name, json_schema_input_type=list[str] | dict[str, str] | str | None)
+]
 Policies: TypeAlias = Annotated[dict[str, Annotated[Policy, Lower]], OrEmpty]
 
 
@@ -68,6 +73,11 @@ class RuleDocument(_Strict):
     check: Cel
     doc: Text = ""
     on_failure: Annotated[Literal["dlq", "warn"], Lower] = "dlq"
+
+
+_Rule: TypeAlias = Annotated[
+    RuleDocument, BeforeValidator(_long_rule, json_schema_input_type=RuleDocument | str | bool)
+]
 
 
 class MappingDocument(_Strict):
@@ -87,7 +97,7 @@ class AlsoDocument(_Strict):
 class VersionDocument(_Strict):
     topic: TopicName
     schema_file: str = Field(alias="schema")
-    references: Annotated[dict[str, str], BeforeValidator(_by_name)] = {}
+    references: _References = {}
     state: Annotated[State, Lower] = "live"
     sunset: date | None = None
     start: Start = "earliest"
@@ -95,7 +105,7 @@ class VersionDocument(_Strict):
     when: Cel | None = None
     tags: Annotated[dict[str, Names], OrEmpty] = {}
     not_personal: Names = []
-    rules: Annotated[dict[str, Annotated[RuleDocument, BeforeValidator(_long_rule)]], OrEmpty] = {}
+    rules: Annotated[dict[str, _Rule], OrEmpty] = {}
     upgrade: Annotated[MappingDocument | None, OrEmpty] = None
     downgrade: Annotated[MappingDocument | None, OrEmpty] = None
     also: Annotated[dict[TopicName, Annotated[AlsoDocument, OrEmpty]], OrEmpty] = {}
@@ -112,7 +122,7 @@ class ExampleDocument(_Strict):
     input: Any
     version: int | None = None
     key: str | None = None
-    headers: Annotated[dict[str, Annotated[str, BeforeValidator(_as_cel)]], OrEmpty] = {}
+    headers: Annotated[dict[str, Cel], OrEmpty] = {}
     timestamp: AwareDatetime | None = None
     outputs: Annotated[dict[str, Any], OrEmpty] = {}
     violations: Names = []

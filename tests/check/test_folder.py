@@ -1,0 +1,187 @@
+"""`check` with no baseline."""
+
+import json
+import re
+import shutil
+
+import pytest
+
+from gateway.check.run import check_folder
+from tests.check.support import ORDERS, ROOT, codes, findings, gateway
+from tests.support.offline import array, decimal, logical, map_of, record, tagged, write_contract
+
+
+@pytest.fixture
+def orders(tmp_path):
+    return shutil.copytree(ORDERS, tmp_path / "orders")
+
+
+def edit(folder, old, new):
+    text = (folder / "contract.yaml").read_text()
+    assert old in text
+    (folder / "contract.yaml").write_text(text.replace(old, new))
+
+
+def test_the_example_contract_is_clean_and_ready_to_run():
+    report = check_folder(ROOT / "contracts")
+
+    assert (report.findings, [each.name for each in report.contracts]) == ((), ["orders"])
+
+
+def test_each_format_gives_the_place_the_code_and_the_fix(orders, monkeypatch):
+    edit(orders, "message.total_cents > 0", "message.total_cent > 0")
+    monkeypatch.chdir(orders.parent)
+    monkeypatch.delenv("GITHUB_WORKSPACE", raising=False)
+
+    text, github = (gateway("check", "orders", "--format", each) for each in ("text", "github"))
+
+    assert (text.exit_code, github.exit_code) == (1, 1)
+    assert text.stdout.startswith("orders/contract.yaml:22:31: error: unknown-field: ")
+    assert "\n  fix: did you mean 'total_cents'?\n" in text.stdout
+    assert github.stdout.startswith("::error file=orders/contract.yaml,line=22,col=31,title=unknown-field::")
+    assert "%0Afix: did you mean" in github.stdout
+    assert check_folder(orders).contracts == ()
+
+
+def test_every_finding_code_is_documented():
+    sources = [path for each in ("check", "contract") for path in (ROOT / "gateway" / each).glob("*.py")]
+    reported = re.compile(r'(?:report\(|diagnostic\((?:\w+, )?|code=)\s*"([a-z]+(?:-[a-z]+)+)"')
+    used = {code for path in sources for code in reported.findall(path.read_text())}
+
+    assert len(used) > 30
+    assert {code for code in used if f"`{code}`" not in (ROOT / "docs/check.md").read_text()} == set()
+
+
+LINE = record("L", sku="string")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "keys", "expected"),
+    [
+        (record(a="int"), record(a="long"), {"downgrade": {}}, []),
+        (record(a="int", b="int"), record(a="int"), {"upgrade": {"$drops": "b"}}, []),
+        (
+            record(a="int", b="int"),
+            record(a="int"),
+            {"upgrade": {"$drops": "b"}, "downgrade": {"b": 0}},
+            [("round-trip-loss", "b does not")],
+        ),
+        (
+            record(a=array(LINE)),
+            record(b=array(LINE)),
+            {"upgrade": {"b": "message.a"}, "downgrade": {"a": "message.b.filter(l, size(message.b) != 2)"}},
+            [("round-trip-loss", "a does not")],
+        ),
+        (
+            record(a=array("int")),
+            record(b="int"),
+            {"upgrade": {"b": "message.a[0]"}},
+            [("migration-can-fail", "the upgrade refuses")],
+        ),
+        (
+            (record(a=array("int")), {"rules": {"has-one": "size(message.a) > 0"}}),
+            record(b="int"),
+            {"upgrade": {"b": "message.a[0]"}},
+            [],
+        ),
+        (
+            (record(a="string"), {"rules": {"a-time": "message.a.startsWith('20')"}}),
+            record(a=logical("long", "timestamp-millis")),
+            {"upgrade": {"a": "timestamp(message.a)"}, "downgrade": {"a": "string(message.a)"}},
+            [("round-trip-untested", "no generated")],
+        ),
+    ],
+)
+def test_migrations_run_on_generated_records(tmp_path, old, new, keys, expected):
+    found = findings(write_contract(tmp_path, old, (new, keys)), severity="warning")
+
+    assert codes(tmp_path) == []
+    assert [each["code"] for each in found] == [code for code, _ in expected]
+    assert all(each["message"].startswith(start) for each, (_, start) in zip(found, expected, strict=True))
+
+
+def test_an_example_makes_the_round_trip_that_generated_records_cannot(tmp_path):
+    keys = {"upgrade": {"a": "timestamp(message.a)"}, "downgrade": {"a": "string(message.a)"}}
+    examples = {"seoul": {"input": {"a": "2027-01-01T09:00:00+09:00"}, "version": 1}}
+    write_contract(
+        tmp_path, record(a="string"), (record(a=logical("long", "timestamp-millis")), keys), examples=examples
+    )
+
+    assert "round-trip-loss" in codes(tmp_path, severity="warning")
+
+
+def test_names_that_suggest_personal_data_are_pointed_out(tmp_path):
+    schema = record(
+        email="string",
+        buyer=record("B", phoneNumber=["null", "string"], name="string"),
+        lines=array(record("L", ip_address="string", name="string")),
+        ssn=tagged("string"),
+        support_email="string",
+        office=record("O", street="string"),
+        email_verified="boolean",
+        phone_model="string",
+        ship="string",
+    )
+    write_contract(tmp_path, (schema, {"not_personal": ["support_email", "**.office", "mail"]}))
+
+    named = [each["message"].split()[2] for each in findings(tmp_path, severity="warning")]
+
+    assert named == ["email", "buyer.phoneNumber", "buyer.name", "lines[].ip_address"]
+    assert codes(tmp_path) == ["unmatched-tag-path"]
+
+
+def documented_examples():
+    return re.search(r"```yaml\n(examples:.*?)```", (ROOT / "docs/contracts.md").read_text(), re.DOTALL)[1]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("", "", []),
+        ("state: paid", "state: PAID", ["""'a paid order' in orders.v2: state is "paid", not "PAID\""""]),
+        ("state: paid", "stat: paid", ["'a paid order' in orders.v2: there is no field stat"]),
+        ("      orders.v2:", "      orders.v3:", ["the contract has no output 'orders.v3'"]),
+        ("total_cents: 0", "total_cents: 1", ["'a free order' does not break positive-total"]),
+        (
+            "violations: [positive-total]",
+            "",
+            ["'a free order' breaks positive-total at total_cents: expected message.total_cents > 0"],
+        ),
+    ],
+)
+def test_examples_are_run(orders, old, new, expected):
+    with (orders / "contract.yaml").open("a") as file:
+        file.write(documented_examples())
+    edit(orders, old, new)
+
+    assert [each["message"] for each in findings(orders)] == expected
+
+
+@pytest.mark.parametrize(
+    ("price", "errors"), [("12345678901234567.10", []), ("12345678901234567.11", ["example-failed"])]
+)
+def test_an_example_keeps_every_digit_and_takes_an_envelope(tmp_path, price, errors):
+    schema = record(price=decimal(22, 3), day=logical("int", "date"), counts=map_of("int"), text="string")
+    (tmp_path / "a.avsc").write_text(json.dumps(schema))
+    (tmp_path / "contract.yaml").write_text(
+        f"""
+name: c
+source: raw
+topic: out
+schema: a.avsc
+rules:
+  envelope: key == 'k' && headers['n'] == '1' && timestamp.getFullYear() == 2027
+  noted: {{check: message.text != '', on_failure: warn}}
+examples:
+  one:
+    input: {{price: 12345678901234567.1, day: 2027-01-31, counts: {{1: 2, b: 3}}, text: ''}}
+    key: k
+    headers: {{n: 1}}
+    timestamp: 2027-01-31T00:00:00Z
+    warnings: noted
+    outputs:
+      out: {{price: {price}, day: 20849, counts: {{b: 3, '1': 2}}}}
+"""
+    )
+
+    assert codes(tmp_path) == errors
