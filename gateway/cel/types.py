@@ -59,6 +59,7 @@ _SCALARS: Final = {
 }
 _LOGICALS: Final = {
     "uuid": STRING,
+    "json": DYN,
     **dict.fromkeys(model.DECIMALS, DECIMAL),
     **dict.fromkeys(model.TIMESTAMP_UNITS, TIMESTAMP),
     **dict.fromkeys(model.DURATION_UNITS, DURATION),

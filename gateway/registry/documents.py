@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from pydantic.alias_generators import to_camel
 
 from gateway.registry.errors import ErrorCode, RegistryError
-from gateway.schema.compatibility import Level
+from gateway.schema.compatibility import CompatibilityPolicy, Level
 from gateway.schema.model import Format
 
 MEDIA_TYPE = "application/vnd.schemaregistry.v1+json"
@@ -149,6 +149,7 @@ class SchemaRequest(Document):
 class Config(Document):
     compatibility: Level | None = None
     compatibility_group: str | None = None
+    compatibility_policy: CompatibilityPolicy | None = None
     normalize: bool | None = None
     default_metadata: Metadata | None = None
     override_metadata: Metadata | None = None

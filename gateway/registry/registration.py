@@ -36,7 +36,7 @@ def check(state: State, subject: str, request: SchemaRequest, *, number: int | N
     # Tools ask about `latest` before they register a subject's first version.
     if number < 0 and not state.versions(subject):
         return []
-    level_only = Config(compatibility=config.compatibility)
+    level_only = Config(compatibility=config.compatibility, compatibility_policy=config.compatibility_policy)
     return _incompatibilities(state, [state.version(subject, number)], content, level_only)
 
 
@@ -83,7 +83,10 @@ def import_version(
 ) -> Decision[Version]:
     """Add a version under the ID, number and text that it has elsewhere, with no compatibility check."""
     require_valid_subject(subject)
-    content = replace(_content(state, request, deleted_references=True), text=request.text)
+    content = _content(state, request, deleted_references=True)
+    # A descriptor in base64 has no spaces. It is stored as .proto text, which is what most clients read.
+    if request.format != "PROTOBUF" or " " in request.text:
+        content = replace(content, text=request.text)
     schema = state.schemas.get(request.id)
     if schema and schema.content.identity != content.identity:
         raise RegistryError(ErrorCode.ID_MISMATCH, f"The ID {request.id} already stands for another schema.")
@@ -138,8 +141,7 @@ def _content(
     )
     try:
         schema = parsed(state, draft)
-        normal = normal_form(schema)
-        text = normal if normalize else support_for(schema.format).compact_form(schema)
+        compact, normal = support_for(schema.format).compact_form(schema), normal_form(schema)
     except SchemaError as error:
         raise RegistryError(ErrorCode.INVALID_SCHEMA, f"Invalid schema: {error.message}") from None
     links = sorted(
@@ -147,7 +149,7 @@ def _content(
         for reference, target in zip(request.references, targets, strict=True)
     )
     shape = hashlib.sha256(json.dumps([request.format, normal, links]).encode()).hexdigest()
-    return replace(draft, text=text, shape=shape)
+    return replace(draft, text=normal if normalize else compact, shape=shape)
 
 
 def _prepare(state: State, subject: str, request: SchemaRequest, *, normalize: bool = False) -> Content:
@@ -209,7 +211,8 @@ def _incompatibilities(state: State, history: list[Version], content: Content, c
         except SchemaError as error:
             # Another release, with other formats or limits, may have stored it.
             return [f"cannot tell, because version {version.number} cannot be read: {error.message}"]
-        findings = compare(new=new, old=old, level=level, revision=version.number)
+        policy = config.compatibility_policy or "STRICT"
+        findings = compare(new=new, old=old, level=level, revision=version.number, policy=policy)
         # Other registries allow a change of meaning, and their clients expect that.
         messages += [str(finding) for finding in findings if finding.verdict != "changed-meaning"]
         if len(messages) >= MAX_MESSAGES:

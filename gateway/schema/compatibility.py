@@ -10,6 +10,8 @@ from gateway.schema.model import Schema
 Level: TypeAlias = Literal[
     "NONE", "BACKWARD", "BACKWARD_TRANSITIVE", "FORWARD", "FORWARD_TRANSITIVE", "FULL", "FULL_TRANSITIVE"
 ]
+# Confluent's `compatibilityPolicy`. Only JSON Schema tells the two apart.
+CompatibilityPolicy: TypeAlias = Literal["STRICT", "LENIENT"]
 # Backward: the new schema reads old data. Forward: an old schema reads new data.
 Direction: TypeAlias = Literal["backward", "forward"]
 T = TypeVar("T")
@@ -43,12 +45,14 @@ class Finding:
         return f"{self.field or 'the schema'}: {self.reason} ({self.direction}: when {reading})"
 
 
-def check_compatibility(new: Schema, history: Sequence[Schema], level: Level) -> list[Finding]:
+def check_compatibility(
+    new: Schema, history: Sequence[Schema], level: Level, policy: CompatibilityPolicy = "STRICT"
+) -> list[Finding]:
     """Return what breaks if `new` follows `history`, which is oldest first."""
     return [
         finding
         for revision, old in revisions_to_compare(list(enumerate(history, 1)), level)
-        for finding in compare(new=new, old=old, level=level, revision=revision)
+        for finding in compare(new=new, old=old, level=level, revision=revision, policy=policy)
     ]
 
 
@@ -59,18 +63,24 @@ def revisions_to_compare(history: Sequence[T], level: Level) -> Sequence[T]:
     return history[::-1] if level.endswith("_TRANSITIVE") else history[-1:]
 
 
-def compare(*, new: Schema, old: Schema, level: Level, revision: int) -> list[Finding]:
+def compare(
+    *, new: Schema, old: Schema, level: Level, revision: int, policy: CompatibilityPolicy = "STRICT"
+) -> list[Finding]:
     findings = []
     for direction in _DIRECTIONS[level.removesuffix("_TRANSITIVE")]:
         reader, writer = (new, old) if direction == "backward" else (old, new)
         findings += [
             Finding(verdict=verdict, direction=direction, field=field, reason=reason, revision=revision)
-            for verdict, field, reason in _differences(reader, writer)
+            for verdict, field, reason in _differences(reader, writer, policy)
         ]
     return findings
 
 
-def _differences(reader: Schema, writer: Schema) -> list[tuple[Verdict, str, str]]:
+def _differences(
+    reader: Schema, writer: Schema, policy: CompatibilityPolicy
+) -> list[tuple[Verdict, str, str]]:
     if reader.format != writer.format:
         return [("incompatible", "", f"{writer.format} cannot be read as {reader.format}")]
-    return list(support_for(reader.format).differences(reader, writer))
+    support = support_for(reader.format)
+    lenient = support.lenient_differences if policy == "LENIENT" else None
+    return list((lenient or support.differences)(reader, writer))

@@ -1,13 +1,14 @@
 """Converts values between two known types: Avro's schema resolution, and a migration's copies."""
 
-from collections.abc import Iterator
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NoReturn, TypeAlias
 
-from gateway.schema.fit import Fitters, at_field, kind_of, takes
+from gateway.schema.fit import Fitters, at_field, keep_undeclared, kind_of, takes
 from gateway.schema.logical import Convert, from_wire, to_wire
 from gateway.schema.matching import PROMOTIONS, matching_branch, matching_field, names_match
 from gateway.schema.types import (
     INT,
+    JSON,
     LONG,
     NO_DEFAULT,
     NULL,
@@ -24,9 +25,12 @@ from gateway.schema.types import (
     describe,
     join_path,
     logical_name,
+    reachable,
     without_null,
 )
-from gateway.schema.values import Branch, ValueFault
+from gateway.schema.values import NULLS, UNDECLARED, Branch, ValueFault, bare, is_absent, is_null
+
+Carry: TypeAlias = Callable[[dict[str, Any], dict[str, Any]], dict[str, Any]]
 
 
 class Mismatch(ValueFault):
@@ -50,7 +54,7 @@ def same_encoding(source: Type, target: Type, *, names: bool = False) -> bool:
         seen.add(pair)
         if strict and isinstance(old, Named) and isinstance(new, Named) and old.name != new.name:
             return False
-        if isinstance(old, Record) and isinstance(new, Record) and list(old.fields) == list(new.fields):
+        if isinstance(old, Record) and isinstance(new, Record) and _same_fields(old, new):
             pending += [(old.fields[name].type, member.type, names) for name, member in new.fields.items()]
         elif isinstance(old, Array | Map) and isinstance(new, Array | Map) and type(old) is type(new):
             pending.append((old.items, new.items, names))
@@ -60,6 +64,32 @@ def same_encoding(source: Type, target: Type, *, names: bool = False) -> bool:
         elif not _same_leaf_encoding(old, new):
             return False
     return True
+
+
+def _same_fields(old: Record, new: Record) -> bool:
+    if list(old.fields) != list(new.fields) or (old.open and not new.open):
+        return False
+    return all(
+        new.fields[name].none_means != "either"
+        for name, member in old.fields.items()
+        if member.none_means == "null"
+    )
+
+
+def carrier(source: Record, target: Record, copies: Sequence[tuple[Field, Field]]) -> Carry | None:
+    """Return what takes a JSON record's nulls and undeclared properties over to the record built from it."""
+    either = [(origin, member.name) for origin, member in copies if member.none_means == "either"]
+    if not either and not source.open:
+        return None
+
+    def carry(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+        if nulls := [name for origin, name in either if is_null(new[name]) and not is_absent(old, origin)]:
+            new[NULLS] = nulls
+        if UNDECLARED in old:
+            new[UNDECLARED] = keep_undeclared(old[UNDECLARED], target)
+        return new
+
+    return carry
 
 
 def _same_leaf_encoding(old: Type, new: Type) -> bool:
@@ -90,6 +120,8 @@ class Converters:
         """Raises Mismatch if the types have no value in common."""
         if same_encoding(source, target, names=not self.narrowing):
             return None
+        if JSON in (without_null(source), without_null(target)):
+            return self._untyped(source, target, path)
         if isinstance(source, Union) or isinstance(target, Union):
             return self._union(source, target, path)
         if isinstance(source, Record) and isinstance(target, Record):
@@ -159,24 +191,39 @@ class Converters:
                     else:
                         yield join_path(where, name)
 
+    def _untyped(self, source: Type, target: Type, path: str) -> Convert:
+        """As untyped JSON a record would lose which fields were absent, and bytes or a time their meaning."""
+        leaves = (
+            each for each in reachable(source) if not isinstance(each, Union) and each not in (NULL, JSON)
+        )
+        if not self.narrowing or any(
+            isinstance(each, Record) or not takes(JSON, kind_of(each)) for each in leaves
+        ):
+            raise _mismatch(source, target, path)
+        fit = Fitters().fitter(target, path)
+        return lambda value: fit(bare(value))
+
     def _record(self, source: Record, target: Record) -> Convert:
         """Made once, with paths from the record itself: the ways to reach a type can be exponential."""
         steps: list[tuple[str, str | None, Convert, Any]] = []
 
-        mismatch = None
+        mismatch = carry = None
 
         def convert_record(value: Any) -> Any:
             # A record inside this one can hold this function from before the mismatch was found.
             if mismatch:
                 raise Mismatch(mismatch.message, mismatch.field)
-            return {
+            built = {
                 name: default if origin is None else convert(value[origin])
                 for name, origin, convert, default in steps
             }
+            return carry(value, built) if carry else built
 
         self._records[source, target] = convert_record
         try:
-            for origin, member in self.fields(source, target, ""):
+            pairs = list(self.fields(source, target, ""))
+            carry = carrier(source, target, [(origin, member) for origin, member in pairs if origin])
+            for origin, member in pairs:
                 convert = origin and self.converter(origin.type, member.type, member.name)
                 steps.append(
                     (member.name, origin.name if origin else None, convert or _unchanged, member.default)

@@ -10,8 +10,10 @@ from gateway.schema.avro.binary import FLOAT
 from gateway.schema.logical import Convert, from_wire, to_wire
 from gateway.schema.plain import parse_decimal, parse_time
 from gateway.schema.types import (
+    DATE_TIME,
     DECIMALS,
     DURATION_UNITS,
+    JSON,
     NO_DEFAULT,
     TIMESTAMP_UNITS,
     Array,
@@ -28,7 +30,7 @@ from gateway.schema.types import (
     logical_name,
     short_name,
 )
-from gateway.schema.values import Branch, Duration, Timestamp, ValueFault
+from gateway.schema.values import NULLS, UNDECLARED, Branch, Duration, Timestamp, ValueFault
 
 _KIND_OF_CLASS: dict[type, str] = {
     type(None): "null",
@@ -44,6 +46,7 @@ _KIND_OF_CLASS: dict[type, str] = {
     dict: "map",
 }
 _KIND_OF_SCALAR = {"boolean": "bool", "long": "int", "float": "double"}
+_JSON_KINDS = ("bool", "int", "double", "decimal", "string", "list", "map")
 # What else, beside its own kind, each kind of leaf takes. An int is a count of a time's unit.
 _ALSO_TAKES = {
     "int": ("decimal",),
@@ -59,6 +62,8 @@ _ALSO_TAKES = {
 def kind_of(type_: Type) -> str:
     """Return the kind of value that a type holds, by CEL's name for it."""
     logical = logical_name(type_)
+    if logical == "json":
+        return "dyn"
     if logical in DECIMALS:
         return "decimal"
     if logical in TIMESTAMP_UNITS or logical in DURATION_UNITS:
@@ -72,6 +77,10 @@ def kind_of(type_: Type) -> str:
 
 def takes(target: Type, kind: str) -> bool:
     """Whether some values of this kind fit a type that is not a union."""
+    if target == JSON:
+        return kind in _JSON_KINDS
+    if target == DATE_TIME and kind == "int":
+        return False
     return kind == kind_of(target) or kind in _ALSO_TAKES.get(kind_of(target), ())
 
 
@@ -107,6 +116,8 @@ class Fitters:
     def fitter(self, target: Type, path: str) -> Convert:
         if isinstance(target, Union):
             return self._union(target, path)
+        if target == JSON:
+            return at_field(path, _json_value)
         if isinstance(target, Record):
             return at_field(path, self._records.get(target) or self._record(target))
         if not isinstance(target, Array | Map):
@@ -126,12 +137,13 @@ class Fitters:
     def _record(self, target: Record) -> Convert:
         """Made once, with paths from the record itself: the ways to reach a type can be exponential."""
         members: dict[str, tuple[Convert, Any]] = {}
+        either = [name for name, member in target.fields.items() if member.none_means == "either"]
 
         def fit_record(value: Any) -> Any:
             if type(value) is not dict:
                 raise _wrong_type(value, target)
             for name in value:
-                if name not in members:
+                if name not in members and name not in (NULLS, UNDECLARED):
                     named = type(name) is str and (self._nameable is None or name in self._nameable)
                     raise ValueFault(
                         "undeclared-field", "the schema has no such field", name if named else ""
@@ -141,6 +153,12 @@ class Fitters:
                 fitted[name] = fit(value[name]) if name in value else default
                 if fitted[name] is NO_DEFAULT:
                     raise ValueFault("missing-field", "the field is required", name)
+            if self._from_json and (nulls := [name for name in either if value.get(name, 0) is None]):
+                fitted[NULLS] = nulls
+            elif NULLS in value:
+                fitted[NULLS] = value[NULLS]
+            if UNDECLARED in value:
+                fitted[UNDECLARED] = keep_undeclared(value[UNDECLARED], target)
             return fitted
 
         self._records[target] = fit_record
@@ -223,6 +241,28 @@ class Fitters:
         return fit_leaf
 
 
+def keep_undeclared(properties: dict[str, Any], target: Record) -> dict[str, Any]:
+    """One that took the place of a declared field would get past that field's type, rules and protection."""
+    if not target.open or not properties.keys().isdisjoint(target.fields):
+        raise ValueFault(
+            "undeclared-field", "the target has no place for an undeclared property that was kept"
+        )
+    return properties
+
+
+def _json_value(value: Any) -> Any:
+    kind = _kind_of_value(value)
+    if kind == "list":
+        return [None if item is None else _json_value(item) for item in value]
+    if kind == "map" and all(type(key) is str and key not in (NULLS, UNDECLARED) for key in value):
+        return dict(zip(value, _json_value(list(value.values())), strict=True))
+    if kind == "double" and math.isfinite(value):
+        return Decimal(repr(value))
+    if kind not in ("bool", "int", "decimal", "string"):
+        raise _wrong_type(value, JSON)
+    return value
+
+
 def _wrong_type(value: object, target: Type, path: str = "") -> ValueFault:
     return ValueFault("wrong-type", f"expected {describe(target)}, found {_kind_of_value(value)}", path)
 
@@ -239,7 +279,7 @@ def _casts(target: Scalar | Fixed | Enum) -> dict[str, Convert]:
     if kind == "int":
         return {"int": int, "double": _whole, "decimal": _whole}
     if kind in ("timestamp", "duration") and not isinstance(target, Enum) and (meaning := from_wire(target)):
-        return {"int": meaning}
+        return {"string" if target == DATE_TIME else "int": meaning}
     casts: dict[str, dict[str, Convert]] = {
         "double": {"int": _exact_double},
         "decimal": {"int": Decimal},
@@ -254,7 +294,7 @@ def _json_casts(target: Scalar | Fixed | Enum) -> dict[str, Convert]:
     if kind == "double":
         nearest = _nearest_float if target == Scalar("float") else _nearest_double
         return {"decimal": nearest, "double": nearest, "string": _non_finite}
-    if kind in ("timestamp", "duration"):
+    if kind in ("timestamp", "duration") and target != DATE_TIME:
         return {"string": lambda text: parse_time(text, logical_name(target))}
     casts: dict[str, dict[str, Convert]] = {
         "decimal": {"string": parse_decimal},
@@ -291,7 +331,7 @@ def _require(holds: Callable[[Any], bool], rule: str, message: str) -> Convert:
 
 
 def _whole(number: float | Decimal) -> int:
-    if not (math.isfinite(number) and -(2**64) < number < 2**64):
+    if not (Decimal(number).is_finite() and -(2**64) < number < 2**64):
         raise ValueFault("out-of-range", "too large for an integer")
     if int(number) != number:
         raise ValueFault("inexact", "an integer cannot hold a fraction")

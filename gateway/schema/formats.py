@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from pkgutil import resolve_name
+from typing import Any, Literal, TypeAlias
 
 from gateway.schema.avro import canonical as avro_canonical
 from gateway.schema.avro import compatibility as avro_compatibility
@@ -26,6 +27,15 @@ class FormatSupport:
     resolved_form: Callable[[Schema], str]
     # From a reader and a writer, the verdict, field path and reason of each thing that breaks.
     differences: Callable[[Schema, Schema], Iterable[tuple[Verdict, str, str]]]
+    # The same under the LENIENT policy, for a format that has one.
+    lenient_differences: Callable[[Schema, Schema], Iterable[tuple[Verdict, str, str]]] | None = None
+    # What a registry serves for `format=serialized`, if that is not the stored text.
+    serialized_form: Callable[[Schema], str] | None = None
+
+
+def _late(path: str) -> Callable[..., Any]:
+    """Import a function of this package at its first call, so that only a format's users wait for it."""
+    return lambda *arguments: resolve_name(f"gateway.schema.{path}")(*arguments)
 
 
 FORMATS: Mapping[Format, FormatSupport] = {
@@ -36,6 +46,24 @@ FORMATS: Mapping[Format, FormatSupport] = {
         normal_form=avro_canonical.normal_form,
         resolved_form=avro_canonical.resolved_form,
         differences=avro_compatibility.differences,
+    ),
+    "PROTOBUF": FormatSupport(
+        extension=".proto",
+        parse=_late("protobuf.parse:parse_protobuf"),
+        compact_form=_late("protobuf.forms:compact_form"),
+        normal_form=_late("protobuf.forms:normal_form"),
+        resolved_form=_late("protobuf.forms:resolved_form"),
+        differences=_late("protobuf.compatibility:differences"),
+        serialized_form=_late("protobuf.forms:serialized_form"),
+    ),
+    "JSON": FormatSupport(
+        extension=".json",
+        parse=_late("jsonschema.parse:parse_json_schema"),
+        compact_form=_late("jsonschema.parse:compact_form"),
+        normal_form=_late("jsonschema.parse:normal_form"),
+        resolved_form=_late("jsonschema.parse:resolved_form"),
+        differences=_late("jsonschema.compatibility:differences"),
+        lenient_differences=_late("jsonschema.compatibility:lenient_differences"),
     ),
 }
 

@@ -9,6 +9,7 @@ from uuid import UUID
 from gateway.schema.avro.binary import DOUBLE, FLOAT
 from gateway.schema.logical import from_wire
 from gateway.schema.types import (
+    DATE_TIME,
     DECIMALS,
     DURATION_UNITS,
     NANOS_PER_DAY,
@@ -25,7 +26,7 @@ from gateway.schema.types import (
     logical_name,
     reachable,
 )
-from gateway.schema.values import Branch
+from gateway.schema.values import Branch, Timestamp
 
 # Past either, a value ends as soon as its type lets it.
 _MAX_DEPTH = 12
@@ -98,7 +99,8 @@ def _leaf(type_: Scalar | Fixed, random: Random) -> Any:
             return meaning(_between(0, NANOS_PER_DAY // DURATION_UNITS[name] - 1, random))
         per_day = NANOS_PER_DAY // TIMESTAMP_UNITS[name]
         first, last = max(_FIRST_DAY * per_day, -(2**63)), min(_LAST_DAY * per_day, 2**63 - 1)
-        return meaning(_between(first, last, random))
+        count = _between(first, last, random)
+        return Timestamp(count) if type_ == DATE_TIME else meaning(count)
     if isinstance(type_, Fixed):
         return random.randbytes(type_.size)
     match type_.kind:

@@ -7,10 +7,14 @@ from typing import Any, TypeAlias
 from uuid import UUID
 
 from gateway.schema.avro.binary import encode_bytes, encode_long, read_extent, read_int
+from gateway.schema.rfc3339 import read_date_time, write_date_time
 from gateway.schema.types import (
     DURATION_UNITS,
     NANOS_PER_DAY,
+    TEXT_TIMESTAMP,
     TIMESTAMP_UNITS,
+    WIDE_DURATION,
+    WIDE_TIMESTAMP,
     Fixed,
     Logical,
     Scalar,
@@ -28,6 +32,10 @@ _is_uuid = re.compile(r"[0-9a-fA-F]{8}(?:-?[0-9a-fA-F]{4}){3}-?[0-9a-fA-F]{12}")
 def from_wire(type_: Scalar | Fixed) -> Convert | None:
     """Return the function that checks a stored value and gives its meaning, if the two differ."""
     name = logical_name(type_)
+    if name == TEXT_TIMESTAMP:
+        return read_date_time
+    if name == WIDE_DURATION:
+        return Duration
     if name in TIMESTAMP_UNITS:
         unit = TIMESTAMP_UNITS[name]
         return lambda count: Timestamp(count * unit)
@@ -40,13 +48,17 @@ def from_wire(type_: Scalar | Fixed) -> Convert | None:
         return _read_big_decimal
     if type_.logical and name == "decimal":
         limit, scale = 10**type_.logical.precision, type_.logical.scale
-        return lambda stored: _read_decimal(stored, limit, scale)
+        return lambda stored: read_decimal(stored, limit, scale)
     return None
 
 
 def to_wire(type_: Scalar | Fixed) -> Convert | None:
     """Return the inverse of `from_wire`. It raises ValueFault rather than change a value."""
     name, logical = logical_name(type_), type_.logical
+    if name == TEXT_TIMESTAMP:
+        return write_date_time
+    if name in (WIDE_TIMESTAMP, WIDE_DURATION):
+        return lambda value: _count(value.nanos, 1, 69, name)
     if name in TIMESTAMP_UNITS:
         bits = 31 if name == "date" else 63
         return lambda value: _count(value.nanos, TIMESTAMP_UNITS[name], bits, name)
@@ -58,7 +70,7 @@ def to_wire(type_: Scalar | Fixed) -> Convert | None:
         return lambda value: _write_big_decimal(_finite(value))
     if logical and name == "decimal":
         size = type_.size if isinstance(type_, Fixed) else None
-        return lambda value: _signed_bytes(_unscaled(_finite(value), logical), size)
+        return lambda value: signed_bytes(_unscaled(_finite(value), logical), size)
     return None
 
 
@@ -99,7 +111,7 @@ def _finite(value: Decimal) -> Decimal:
     return value
 
 
-def _read_decimal(stored: bytes, limit: int, scale: int) -> Decimal:
+def read_decimal(stored: bytes, limit: int, scale: int) -> Decimal:
     if not stored:
         raise ValueFault("bad-decimal", "the decimal has no bytes")
     unscaled = int.from_bytes(stored, "big", signed=True)
@@ -122,7 +134,7 @@ def _unscaled(value: Decimal, logical: Logical) -> int:
     raise ValueFault("inexact", f"the decimal has more than {logical.scale} places")
 
 
-def _signed_bytes(number: int, size: int | None = None) -> bytes:
+def signed_bytes(number: int, size: int | None = None) -> bytes:
     return number.to_bytes(size or (number + (number < 0)).bit_length() // 8 + 1, "big", signed=True)
 
 
@@ -134,11 +146,11 @@ def _read_big_decimal(stored: bytes) -> Decimal:
         scale = end = -1
     if end != len(stored) or abs(scale) > MAX_DECIMAL_DIGITS:
         raise ValueFault("bad-decimal", "the bytes are not a big-decimal within the limits")
-    return _read_decimal(stored[length_end + 1 : digits_end], _MAX_UNSCALED, scale)
+    return read_decimal(stored[length_end + 1 : digits_end], _MAX_UNSCALED, scale)
 
 
 def _write_big_decimal(value: Decimal) -> bytes:
     sign, digits, exponent = value.as_tuple()
     if len(digits) > MAX_DECIMAL_DIGITS or abs(int(exponent)) > MAX_DECIMAL_DIGITS:
         raise _excess_precision()
-    return encode_bytes(_signed_bytes(int(Decimal((sign, digits, 0))))) + encode_long(-int(exponent))
+    return encode_bytes(signed_bytes(int(Decimal((sign, digits, 0))))) + encode_long(-int(exponent))

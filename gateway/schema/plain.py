@@ -8,8 +8,8 @@ from decimal import Decimal
 from typing import Any
 
 from gateway.schema.logical import to_wire
-from gateway.schema.types import DURATION_UNITS, Array, Fixed, Map, Record, Scalar, Type, Union
-from gateway.schema.values import Duration, Timestamp, ValueFault
+from gateway.schema.types import DURATION_UNITS, JSON, Array, Fixed, Map, Record, Scalar, Type, Union
+from gateway.schema.values import UNDECLARED, Duration, Timestamp, ValueFault, is_absent
 
 _DECIMAL = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]{1,4})?")
 _FRACTION = re.compile(r"(?<=:[0-9]{2})[.,]([0-9]{1,9})(?![0-9])")
@@ -19,7 +19,11 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 def to_plain(value: Any, type_: Type) -> Any:
     match type_:
         case Record(fields=fields):
-            return {name: to_plain(value[name], member.type) for name, member in fields.items()}
+            present = (each for each in fields.values() if not is_absent(value, each))
+            plain = {member.name: to_plain(value[member.name], member.type) for member in present}
+            return plain | to_plain(value[UNDECLARED], JSON) if UNDECLARED in value else plain
+        case Scalar() if type_ == JSON and type(value) in (list, dict):
+            return to_plain(value, Array(JSON) if type(value) is list else Map(JSON))
         case Array(items):
             return [to_plain(item, items) for item in value]
         case Map(items):

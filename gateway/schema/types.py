@@ -12,6 +12,11 @@ NO_DEFAULT: Final = object()
 PROTECTED_MARK: Final = "gateway:protected"
 
 NANOS_PER_DAY: Final = 86_400 * 10**9
+# Protobuf's Timestamp and Duration, as counts of nanoseconds that can pass 64 bits. The second is signed.
+WIDE_TIMESTAMP: Final = "timestamp-wide"
+WIDE_DURATION: Final = "duration-wide"
+# JSON's date-time, which is stored as text.
+TEXT_TIMESTAMP: Final = "timestamp-text"
 # Nanoseconds in one unit of each logical type whose value is a Timestamp or a Duration.
 TIMESTAMP_UNITS: Final = {
     "date": NANOS_PER_DAY,
@@ -21,8 +26,10 @@ TIMESTAMP_UNITS: Final = {
     "local-timestamp-millis": 10**6,
     "local-timestamp-micros": 10**3,
     "local-timestamp-nanos": 1,
+    WIDE_TIMESTAMP: 1,
+    TEXT_TIMESTAMP: 1,
 }
-DURATION_UNITS: Final = {"time-millis": 10**6, "time-micros": 10**3}
+DURATION_UNITS: Final = {"time-millis": 10**6, "time-micros": 10**3, WIDE_DURATION: 1}
 DECIMALS: Final = ("decimal", "big-decimal")
 
 
@@ -91,6 +98,10 @@ class Field:
     # Tags on the values of a map, and not on its keys.
     item_tags: frozenset[str] = frozenset()
     protected_by: str | None = None
+    # In JSON a property can be left out. Where None stands for either, `values.NULLS` says which.
+    none_means: Literal["null", "absent", "either"] = "null"
+    # In Protobuf, what identifies the field across revisions, whatever its name.
+    number: int | None = None
 
 
 @dataclass(eq=False, slots=True)
@@ -100,6 +111,8 @@ class Record:
     name: str
     fields: dict[str, Field] = field(default_factory=dict, repr=False)
     aliases: tuple[str, ...] = ()
+    # Whether a value may hold `values.UNDECLARED`.
+    open: bool = False
 
 
 Named: TypeAlias = Fixed | Enum | Record
@@ -113,6 +126,10 @@ FLOAT: Final = Scalar("float")
 DOUBLE: Final = Scalar("double")
 BYTES: Final = Scalar("bytes")
 STRING: Final = Scalar("string")
+DATE_TIME: Final = Scalar("string", Logical(TEXT_TIMESTAMP))
+# Any JSON value but null: a bool, int, Decimal, str, or a list or dict of such values and None.
+JSON: Final = Scalar("string", Logical("json"))
+ANY: Final = Union((NULL, JSON))
 
 
 def logical_name(type_: Type) -> str:

@@ -5,8 +5,16 @@ an enum symbol or a UUID is a str, and a decimal is a `decimal.Decimal`. The res
 Values are never changed in place, so they can be shared.
 """
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Final
+
+from gateway.schema.types import Field
+
+# A record that came as JSON may have these two keys as well. No field's name has a lone surrogate.
+# The names of the fields that were written as null, among those that could also have been left out.
+NULLS: Final = "\udc00nulls"
+# The properties that the schema does not declare, where they are kept.
+UNDECLARED: Final = "\udc00undeclared"
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -14,6 +22,8 @@ class Timestamp:
     """Nanoseconds since 1970 UTC. A date is its midnight; a local timestamp reads as if in UTC."""
 
     nanos: int
+    # How JSON spelled it, with its offset and digits.
+    text: str = field(default="", compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -44,6 +54,17 @@ def bare(value: Any) -> Any:
     if kind is list:
         return [bare(item) for item in value]
     return value
+
+
+def is_absent(record: dict[str, Any], member: Field) -> bool:
+    """Whether JSON leaves this field out."""
+    if member.none_means == "null" or not is_null(record[member.name]):
+        return False
+    return member.none_means == "absent" or member.name not in record.get(NULLS, ())
+
+
+def is_null(value: Any) -> bool:
+    return value is None or (type(value) is Branch and value.value is None)
 
 
 class ValueFault(Exception):

@@ -54,7 +54,7 @@ def link(name, subject, version=1):
         ("POST", "/subjects/{}/versions", {"schema": {"type": "int"}}, 42201),
         ("POST", "/subjects/{}/versions", {"schema": '"integer"'}, 42201),
         ("POST", "/subjects/{}/versions", {"schema": "[" * 5000}, 42201),
-        ("POST", "/subjects/{}/versions", {"schema": "{}", "schemaType": "JSON"}, 42201),
+        ("POST", "/subjects/{}/versions", {"schema": "[]", "schemaType": "JSON"}, 42201),
         ("POST", "/subjects/{}/versions", {"schema": NOTED, "references": link("X", "nobody")}, 42201),
         ("POST", "/subjects/{}/versions", {"schema": NOTED, "version": 5}, 42201),
         ("POST", "/subjects/{}/versions", {"schema": NOTED, "schemaTagsToAdd": [{"tags": ["PII"]}]}, 42201),
@@ -97,7 +97,7 @@ def test_the_shapes_of_answers(http, register, unique):
         f"/subjects/{unique}/versions/-1/schema": json.loads(text),
         f"/config/{unique}?defaultToGlobal=true": {"compatibilityLevel": "BACKWARD"},
         "/mode": {"mode": "READWRITE"},
-        "/schemas/types": ["AVRO"],
+        "/schemas/types": ["AVRO", "PROTOBUF", "JSON"],
         "/associations/resources/-/orders?resourceType=topic": [],
     }.items():
         assert http("GET", path) == (200, expected), path

@@ -14,7 +14,10 @@ from gateway.schema.types import (
     DURATION_UNITS,
     NO_DEFAULT,
     PROTECTED_MARK,
+    TEXT_TIMESTAMP,
     TIMESTAMP_UNITS,
+    WIDE_DURATION,
+    WIDE_TIMESTAMP,
     Array,
     Enum,
     Field,
@@ -37,7 +40,9 @@ MAX_REQUIRED_VALUES = 100_000
 
 _PRIMITIVES: dict[str, Scalar] = {kind: Scalar(kind) for kind in get_args(Kind)}
 _LOGICAL_BASES = {
-    **dict.fromkeys([*TIMESTAMP_UNITS, *DURATION_UNITS], "long"),
+    **dict.fromkeys(
+        {*TIMESTAMP_UNITS, *DURATION_UNITS} - {WIDE_TIMESTAMP, WIDE_DURATION, TEXT_TIMESTAMP}, "long"
+    ),
     "date": "int",
     "time-millis": "int",
     "uuid": "string",

@@ -1,0 +1,165 @@
+"""The schema that an output's consumers get: protected properties are marked, and freed of their limits."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+from gateway.schema.convert import branches_of
+from gateway.schema.jsonschema.graph import (
+    IN_PLACE,
+    LIMITS,
+    OF_ITEMS,
+    Node,
+    kind_of_json,
+    map_subschemas,
+    rewrite,
+)
+from gateway.schema.jsonschema.parse import portable_graph, resolved_form, standalone_text
+from gateway.schema.jsonschema.source import Steps
+from gateway.schema.model import Schema
+from gateway.schema.types import PROTECTED_MARK, Array, Field, Map, Record, Type, children, reachable
+
+# A record's name and a field's.
+Owner: TypeAlias = tuple[str, str]
+
+# Keywords about a whole object or list, which a change to any part of it can break.
+_OF_THE_WHOLE = (
+    *("enum", "const", "uniqueItems", "contains", "minContains", "maxContains"),
+    *("minProperties", "dependentRequired"),
+)
+_OF_THE_VALUE = (
+    *_OF_THE_WHOLE,
+    *(keyword for keywords in LIMITS.values() for keyword in keywords),
+    *("format", "pattern", "multipleOf", "contentEncoding", "contentMediaType", "propertyNames"),
+    *("default", "examples"),
+)
+# These give a string its type, and protection keeps a value's type.
+_KEPT_FORMATS = ("date-time", "date", "uuid")
+
+
+def protected_form(schema: Schema, marks: Mapping[Owner, str], changed: Collection[Owner] = ()) -> str:
+    """Return a text that needs no references, and that every protected record is valid under.
+
+    `marks` gives each protected field's mark. `changed` adds fields that are protected at only some uses.
+    """
+    if not marks and not changed:
+        return resolved_form(schema)
+    root, draft = portable_graph(schema)
+    relaxer = _Relaxer(schema.type, marks, {*marks, *changed})
+    return standalone_text(rewrite(root, _Use(frozenset(branches_of(schema.type))), relaxer.relax), draft)
+
+
+class _Use(NamedTuple):
+    """What a subschema describes in one place. One definition can serve a protected field and a clear one."""
+
+    types: frozenset[Type] = frozenset()
+    protected: bool = False
+    mark: str | None = None
+
+
+class _Relaxer:
+    def __init__(self, root: Type, marks: Mapping[Owner, str], changed: set[Owner]) -> None:
+        self._marks = marks
+        self._changed = changed
+        types = list(reachable(root))
+        # The types with a protected field somewhere inside.
+        self._affected: set[Type] = {
+            each
+            for each in types
+            if isinstance(each, Record) and any((each.name, name) in changed for name in each.fields)
+        }
+        count = 0
+        while count != len(self._affected):
+            count = len(self._affected)
+            for each in reversed(types):
+                if not self._affected.isdisjoint(children(each)):
+                    self._affected.add(each)
+
+    def relax(self, node: Node, use: _Use, copy: Callable[[Node, _Use], Node]) -> dict[str, Any]:
+        keywords = dict(node.keywords)
+        if use.protected or use.types & self._affected:
+            self._loosen(node, use, keywords)
+
+        def child(steps: Steps, inner: Node) -> Node:
+            inner_use = self._below(use, steps)
+            if inner.boolean and inner_use.mark:
+                inner = inner.with_keywords({})
+            return copy(inner, inner_use)
+
+        keywords = map_subschemas(keywords, child)
+        if "oneOf" in node and self._tests_protected(node, use, "oneOf"):
+            # Without their limits, several branches may hold at once.
+            either = node.with_keywords({"anyOf": keywords.pop("oneOf")})
+            keywords |= (
+                {"allOf": [*keywords.get("allOf", ()), either]} if "anyOf" in node else either.keywords
+            )
+        return keywords | {PROTECTED_MARK: use.mark} if use.mark else keywords
+
+    def _loosen(self, node: Node, use: _Use, keywords: dict[str, Any]) -> None:
+        dropped = set(_OF_THE_VALUE if use.protected else _OF_THE_WHOLE)
+        if node.get("format") in _KEPT_FORMATS:
+            dropped.discard("format")
+        if use.protected and "patternProperties" in node:
+            dropped |= {"patternProperties", "additionalProperties"}
+        if self._tests_protected(node, use, "not"):
+            dropped.add("not")
+        if self._tests_protected(node, use, "if"):
+            dropped |= {"if", "then", "else"}
+        if dropped & node.keywords.keys() & {"if", "patternProperties"} or "allOf" in node or "$ref" in node:
+            # What was dropped, here or in a part, may have been all that evaluated some property.
+            dropped |= {"unevaluatedProperties", "unevaluatedItems"}
+        for keyword in dropped:
+            keywords.pop(keyword, None)
+        if node.values and "type" not in node:
+            kinds = (kind_of_json(value).replace("fraction", "number") for value in node.values)
+            names = list(dict.fromkeys(kinds))
+            keywords["type"] = names[0] if len(names) == 1 else names
+        if "dependencies" in node:
+            keywords["dependencies"] = {k: v for k, v in node["dependencies"].items() if isinstance(v, Node)}
+        # Redaction leaves an optional property out, even where a condition asks for it.
+        if required := [name for name in keywords.pop("required", ()) if not self._may_vanish(use, name)]:
+            keywords["required"] = required
+
+    def _members(self, use: _Use, name: object) -> Iterator[tuple[Owner, Field]]:
+        for record in use.types:
+            if isinstance(record, Record) and (member := record.fields.get(str(name))):
+                yield (record.name, member.name), member
+
+    def _may_vanish(self, use: _Use, name: str) -> bool:
+        return any(
+            member.none_means != "null" and (use.protected or owner in self._changed)
+            for owner, member in self._members(use, name)
+        )
+
+    def _below(self, use: _Use, steps: Steps) -> _Use:
+        protected, mark = use.protected, None
+        if steps[0] in (*IN_PLACE, "not"):
+            types = set(use.types)
+        elif steps[0] == "properties":
+            members = dict(self._members(use, steps[1]))
+            types = {each for member in members.values() for each in branches_of(member.type)}
+            protected = protected or not self._changed.isdisjoint(members)
+            marks = set(map(self._marks.get, members))
+            mark = marks.pop() if len(marks) == 1 else None
+        else:
+            kind = Array if steps[0] in OF_ITEMS else Map
+            collections = [each for each in use.types if isinstance(each, Array | Map) and type(each) is kind]
+            types = {each for collection in collections for each in branches_of(collection.items)}
+        # With nothing protected below, all uses of a definition share one copy.
+        return _Use(frozenset(types if protected else types & self._affected), protected, mark)
+
+    def _tests_protected(self, node: Node, use: _Use, keyword: str) -> bool:
+        """Whether protection can change the verdict of the subschemas under this keyword."""
+        pending = [(child, use) for child in node.children((keyword,))]
+        seen = set(pending)
+        while pending:
+            inner, at = pending.pop()
+            if at.protected or (at.types & self._affected and any(each in inner for each in _OF_THE_WHOLE)):
+                return True
+            if any(self._may_vanish(at, name) for name in inner.get("required", ())):
+                return True
+            following = {
+                (child, self._below(at, steps)) for steps, child in inner.subschemas().items()
+            } - seen
+            seen |= following
+            pending += following
+        return False
