@@ -180,7 +180,7 @@ def _query_handler(
 ) -> Handler:
     async def handle(request: web.Request) -> web.Response:
         parameters = Parameters(request.match_info, request.query)
-        if cheap and parameters.query.get("format") != "resolved":
+        if cheap and parameters.query.get("format") not in ("resolved", "serialized"):
             with suppress(RegistryError, RegistryUnavailable):
                 return _response(_encode(query(registry.state, parameters)))
         return await _answer(pool, lambda: registry.read(lambda state: query(state, parameters)))
@@ -220,7 +220,7 @@ async def _answer(pool: ThreadPoolExecutor, work: Callable[[], Any]) -> web.Resp
         return _response(await asyncio.get_running_loop().run_in_executor(pool, lambda: _encode(work())))
     except RegistryError as error:
         return _error_response(error.code, str(error))
-    except RegistryUnavailable as outage:
+    except (RegistryUnavailable, OSError) as outage:  # The second is the Protobuf compiler's.
         return _error_response(ErrorCode.UNAVAILABLE, f"The registry is unavailable: {outage}")
 
 

@@ -120,3 +120,5 @@ class EmbeddedRegistry:
             ).id
         except RegistryError as refusal:
             raise RegistryRefusal(str(refusal)) from None
+        except OSError as outage:  # The Protobuf compiler's.
+            raise RegistryUnavailable(str(outage)) from None

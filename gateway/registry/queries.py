@@ -12,7 +12,7 @@ from gateway.registry.documents import MAX_INT32, Config
 from gateway.registry.errors import ErrorCode, RegistryError
 from gateway.registry.registration import parsed
 from gateway.registry.state import GLOBAL, LATEST, State, StoredSchema, Version
-from gateway.schema.formats import support_for
+from gateway.schema.formats import FORMATS
 from gateway.schema.model import SchemaError
 
 T = TypeVar("T")
@@ -74,12 +74,17 @@ def _natural(text: str) -> int | None:
 def describe_schema(state: State, schema: StoredSchema, parameters: Parameters) -> dict[str, Any]:
     content = schema.content
     body: dict[str, Any] = {"guid": str(schema.guid), "schemaType": content.format, "schema": content.text}
-    if content.references and parameters.query.get("format") == "resolved":
+    form, spell = parameters.query.get("format"), None
+    if resolved := form == "resolved" and bool(content.references):
+        spell = FORMATS[content.format].resolved_form
+    elif form == "serialized":
+        spell = FORMATS[content.format].serialized_form
+    if spell:
         try:
-            body["schema"] = support_for(content.format).resolved_form(parsed(state, content))
+            body["schema"] = spell(parsed(state, content))
         except SchemaError as error:
             raise RegistryError(ErrorCode.INVALID_SCHEMA, error.message) from None
-    elif content.references:
+    if content.references and not resolved:
         body["references"] = [reference.as_json() for reference in content.references]
     if content.metadata:
         body["metadata"] = content.metadata.as_json()

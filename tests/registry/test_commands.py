@@ -110,7 +110,7 @@ def test_import_keeps_ids_and_versions_and_reports_what_it_cannot_copy(
     @web.middleware
     async def with_a_protobuf_subject(request, handler):
         if request.path == "/subjects/proto/versions/1":
-            return web.json_response({"id": 3, "schemaType": "PROTOBUF", "schema": "message M {}"})
+            return web.json_response({"id": 3, "schemaType": "PROTOBUF", "schema": "message M {"})
         return await handler(request)
 
     with serving_registry(registry, with_a_protobuf_subject) as source:
@@ -118,7 +118,7 @@ def test_import_keeps_ids_and_versions_and_reports_what_it_cannot_copy(
         second = run(broker, unique, "import", source, "--format", "json")
 
     assert first.returncode == 1
-    assert "proto version 1: Invalid schema: PROTOBUF schemas are not supported" in first.stdout
+    assert "proto version 1: Invalid schema: Reached end of input" in first.stdout
     assert "Versions copied: 3." in first.stdout
     assert (json.loads(second.stdout)["copied"], json.loads(second.stdout)["already_present"]) == (0, 3)
     with replica(cluster, unique) as copy, serving_registry(copy) as url:

@@ -153,8 +153,8 @@ def test_another_format_is_incompatible_and_an_unknown_one_is_refused():
     assert format_of_extension(".avsc") == "AVRO"
     with pytest.raises(SchemaError, match=r"'\.xsd' are not supported; use \.avsc"):
         format_of_extension(".xsd")
-    with pytest.raises(SchemaError, match="PROTOBUF schemas are not supported"):
-        parse_schema("PROTOBUF", "message M {}")
+    with pytest.raises(SchemaError, match="XML schemas are not supported"):
+        parse_schema("XML", "<schema/>")
 
 
 @pytest.mark.parametrize(
