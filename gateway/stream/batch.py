@@ -37,6 +37,8 @@ class Batch:
     writes: dict[str, list[Write]] = field(default_factory=dict)
     letters: list[Envelope] = field(default_factory=list)
     violations: Counter[Violation] = field(default_factory=Counter)
+    # The outputs that each dead letter missed.
+    missed: list[str] = field(default_factory=list)
     size: int = 0
 
 
@@ -167,6 +169,7 @@ class Transformer:
             max_bytes=self._topics[self.pipeline.contract.dead_letters].max_record_bytes,
         )
         batch.letters.append(letter)
+        batch.missed += {topic for violation in blocking for topic in violation.outputs}
         batch.size += letter.size
 
 

@@ -1,5 +1,6 @@
 """Reads the source for each partition's live and catch-up lanes, and fills batches."""
 
+import random
 import time
 from collections import Counter
 from collections.abc import Mapping
@@ -35,8 +36,14 @@ class Stretch:
     end: int
     # A time before which every source record is now read, where that is known.
     current_ms: int = 0
+    # For each run, one record's timestamp and how many records it stands for.
+    samples: list[tuple[int, int]] = field(default_factory=list)
     shadow: Counter[tuple[str, str]] = field(default_factory=Counter)
     shadow_violations: Counter[Violation] = field(default_factory=Counter)
+
+    def sample(self, records: list[Any]) -> None:
+        if records:
+            self.samples.append((random.choice(records).timestamp()[1], len(records)))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -96,6 +103,7 @@ class Lanes:
                 self.transformer(lane.outputs).transform(run.records, stretch.batch)
         except Stalled as stalled:
             stretch.end = stalled.offset
+            stretch.sample(clip(run, stalled.offset).records)
             self._stall(run.partition, lane, stalled.offset, stalled.__cause__ or stalled)
             return False
         except RegistryUnavailable as error:
@@ -104,6 +112,7 @@ class Lanes:
         if lane.live and self._contract.shadow_outputs:
             self._watch(stretch, run.records)
         stretch.end = run.end
+        stretch.sample(run.records)
         if run.at_end_of_log or run.records:
             stretch.current_ms = now_ms if run.at_end_of_log else min(run.records[-1].timestamp()[1], now_ms)
         if run.partition in self.stalls and self._retry_at.pop((run.partition, lane.live), 0):

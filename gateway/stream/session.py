@@ -151,6 +151,7 @@ class Session:
         for topic in survey.kept_for.keys() - self._status.kept_for.keys():
             self._log.warning("output_still_needed", output=topic, groups=survey.kept_for[topic])
         self._status.source_ends, self._status.kept_for = survey.facts.source.stable_end, survey.kept_for
+        self._status.note_complete(survey.facts.now_ms)
         surveyed = {p: ledger for p, ledger in survey.ledgers.items() if owned.get(p) == tenures[p]}
         stored = surveyed | self._ledgers
         admitted = {p: admit(p, stored[p], survey.facts, ledger) for p, ledger in surveyed.items()}
@@ -314,6 +315,7 @@ class Session:
         if batches and offsets:
             self._check_identities(batches)
         if offsets:
+            began = time.monotonic()
             self._committer.commit(
                 batches,
                 state,
@@ -323,6 +325,7 @@ class Session:
                 offsets=offsets,
                 group=proof,
             )
+            self._status.commits.add(time.monotonic() - began)
             self.wrote_state, self._status.problem = True, None
         for partition, ledger in new.items():
             if ledger.setup is not old[partition].setup:
@@ -356,8 +359,16 @@ class Session:
                 )
 
     def _count(self, stretches: Sequence[Stretch]) -> None:
-        status = self._status
+        status, now = self._status, time.time()
         for stretch in stretches:
+            if stretch.lane.live and stretch.samples:
+                invalid = len(stretch.batch.letters)
+                status.read["invalid"] += invalid
+                status.read["valid"] += sum(records for _, records in stretch.samples) - invalid
+                for timestamp_ms, records in stretch.samples:
+                    if timestamp_ms > 0:
+                        status.latency.add(max(now - timestamp_ms / 1000, 0), records)
+            status.dead_lettered.update(stretch.batch.missed)
             for topic, writes in stretch.batch.writes.items():
                 status.written[topic] += len(writes)
                 if writes:
@@ -370,6 +381,7 @@ class Session:
     def _recover(self, aborted: Aborted) -> None:
         """Nothing needs rewinding: the readers are aimed at the committed cursors before each read."""
         self._log.warning("transaction_aborted", cause=str(aborted), topics=aborted.topics)
+        self._status.aborted += 1
         self._survey_at = 0
         outputs = aborted.topics.keys() & self._survey.facts.outputs.keys()
         if not outputs or self._surveyor.state.name in aborted.topics:

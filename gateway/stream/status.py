@@ -1,16 +1,38 @@
 """What a worker tells the rest of the process. The worker's thread writes it; others only read."""
 
+import time
+import uuid
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from gateway.pipeline.outcome import Violation
 from gateway.stream.ledger import Ledger
 
+# A violation's stage, rule and field, and what it does to the record.
+Cause: TypeAlias = tuple[str, str, str, Literal["dlq", "warn"]]
+
+BUCKETS_S = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0)
+
+
+@dataclass(slots=True)
+class Durations:
+    # One for each of BUCKETS_S, and one for what is longer.
+    counts: list[int] = field(default_factory=lambda: [0] * (len(BUCKETS_S) + 1))
+    sum_s: float = 0.0
+
+    def add(self, seconds: float, times: int = 1) -> None:
+        self.counts[bisect_left(BUCKETS_S, seconds)] += times
+        self.sum_s += seconds * times
+
 
 @dataclass(slots=True)
 class Status:
+    # Tells these counts from those of an earlier worker, which started from zero too.
+    epoch: str = field(default_factory=lambda: uuid.uuid4().hex)
+    started_ms: int = field(default_factory=lambda: time.time_ns() // 10**6)
     # Whether the first attempt to start is over, however it went.
     settled: bool = False
     # Why nothing can run, if so.
@@ -21,13 +43,28 @@ class Status:
     stalls: Mapping[int, str] = field(default_factory=dict)
     ledgers: Mapping[int, Ledger] = field(default_factory=dict)
     source_ends: Mapping[int, int] = field(default_factory=dict)
+    # By partition and output, when a survey last found that it had all of the source.
+    complete_ms: dict[tuple[int, str], int] = field(default_factory=dict)
     kept_for: Mapping[str, list[str]] = field(default_factory=dict)
     # Committed since the process started, by topic.
     written: Counter[str] = field(default_factory=Counter)
-    violations: Counter[tuple[str, str, str]] = field(default_factory=Counter)
+    dead_lettered: Counter[str] = field(default_factory=Counter)
+    # Source records of the live lanes: valid or invalid.
+    read: Counter[str] = field(default_factory=Counter)
+    latency: Durations = field(default_factory=Durations)
+    commits: Durations = field(default_factory=Durations)
+    aborted: int = 0
+    violations: Counter[Cause] = field(default_factory=Counter)
     # What shadow outputs would have got: by topic, and then passed or failed.
     shadow: Counter[tuple[str, str]] = field(default_factory=Counter)
-    shadow_violations: Counter[tuple[str, str, str]] = field(default_factory=Counter)
+    shadow_violations: Counter[Cause] = field(default_factory=Counter)
+
+    def note_complete(self, surveyed_ms: int) -> None:
+        """An idle source moves no cursor, so only a survey shows that its outputs are still current."""
+        for partition, ledger in self.ledgers.items():
+            for topic, cursor in ledger.cursors.items():
+                if cursor >= self.source_ends.get(partition, 0):
+                    self.complete_ms[partition, topic] = surveyed_ms
 
     def report(self) -> dict[str, Any]:
         outputs: dict[str, dict[str, Any]] = {}
@@ -46,9 +83,9 @@ class Status:
             "outputs": outputs,
             "kept_for": self.kept_for,
             "written": dict(self.written),
-            "violations": _rows(self.violations, "stage", "rule", "field"),
+            "violations": _rows(self.violations, "stage", "rule", "field", "action"),
             "shadow": _rows(self.shadow, "topic", "outcome"),
-            "shadow_violations": _rows(self.shadow_violations, "stage", "rule", "field"),
+            "shadow_violations": _rows(self.shadow_violations, "stage", "rule", "field", "action"),
         }
 
 
@@ -67,11 +104,12 @@ def output_state(ledger: Ledger, topic: str) -> str:
     )
 
 
-def count_violations(totals: Counter[tuple[str, str, str]], found: Mapping[Violation, int]) -> None:
+def count_violations(totals: Counter[Cause], found: Mapping[Violation, int]) -> None:
     for violation, count in found.items():
-        cause = (violation.stage, violation.rule, violation.field)
+        cause: Cause = (violation.stage, violation.rule, violation.field, "dlq" if violation.blocks else "warn")
         # Field names come from any producer's schema, so their number needs a bound.
-        totals[cause if cause in totals or len(totals) < _MAX_CAUSES else (*cause[:2], "")] += count
+        fits = cause in totals or len(totals) < _MAX_CAUSES
+        totals[cause if fits else (cause[0], cause[1], "", cause[3])] += count
 
 
 def _rows(counts: Counter[Any], *names: str) -> list[dict[str, Any]]:
