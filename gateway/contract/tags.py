@@ -196,11 +196,20 @@ def fits(policy: Policy, type_: Type) -> bool:
     return policy == "keep" or blank(type_) is not NO_DEFAULT
 
 
+def _is_written(spot: Spot) -> bool:
+    key, _ = spot.nodes()
+    return key is not None and key.value == spot.keys[-1]
+
+
 def check_policies(output: Output, spot: Spot) -> None:
     version = output.version
-    missing = {
-        t: p for t, p in tags_in_use(version.type, version.envelope_tags).items() if t not in output.policies
-    }
+    used = tags_in_use(version.type, version.envelope_tags)
+    for tag in output.policies.keys() - used.keys():
+        # A misspelt tag under `also` would leave that output with the contract's own, perhaps weaker, policy.
+        stated = version.spot / "also" / output.topic / "protect" / tag
+        if _is_written(stated) and not _is_written(Spot(spot.file) / "protect" / tag):
+            stated.report("unknown-name", f"no field is tagged {tag!r}", suggest(tag, used, "remove it"))
+    missing = {tag: path for tag, path in used.items() if tag not in output.policies}
     for tag, path in missing.items():
         fix = suggest(tag, output.policies, f"add '{tag}: hash', or another policy, under 'protect'")
         spot.report("tag-without-policy", f"the tag {tag!r} on {path} has no policy", fix)

@@ -281,7 +281,9 @@ def _data(value: _Value, at: Node) -> Shape:
 
 def _presence(shapes: Sequence[Shape]) -> Shape:
     """As with CEL, a list's length and whether a value is null are not followed."""
-    return Shape(influences=frozenset().union(*(shape.influences for shape in shapes)), computed=True)
+    # An object that is sifted by its values is there only if one of them passes.
+    choosing = (shape.all_influences() if shape.opaque else shape.influences for shape in shapes)
+    return Shape(influences=frozenset().union(*choosing), computed=True)
 
 
 def _folded(operator: str, constants: list[object]) -> object:

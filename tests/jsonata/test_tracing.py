@@ -56,6 +56,7 @@ def codes(tmp_path, new, expression, old=OLD, drops=DROPS):
         '$sift($, function($v) {$v = "x"}).id & $sift($, function($v, $k) {$k != "id"}).mail',
         '($ ~> |lines|{"sku": note}|).lines.sku',
         "id ?? mail",
+        '$string($exists($sift($, function($v) {mail = "x"})))',
     ],
 )
 def test_a_tagged_value_cannot_reach_an_untagged_field(tmp_path, expression):

@@ -104,6 +104,17 @@ def test_damaged_ciphertext_is_refused(text):
             KEYS.keyring(["PII"]).decrypt(damaged)
 
 
+def test_verification_compares_what_ciphertext_holds_and_who_can_open_it():
+    def meaning(tag, clear):
+        encrypted = encryptor([KEYS.for_tag(tag)], deterministic=False)(clear.encode()).decode()
+        return KEYS.keyring(PROTECT).comparable(encrypted)
+
+    expected, *others = KEYS.keyring(PROTECT).comparable([RANDOM, DETERMINISTIC, MAIL])
+
+    assert meaning("PII", MAIL) == expected
+    assert expected not in [meaning("PII", "other"), meaning("HEALTH", MAIL), *others]
+
+
 def test_a_long_run_moves_on_to_new_keys(monkeypatch):
     monkeypatch.setattr(ciphertext, "_VALUES_PER_SALT", 2)
     values = list(map(encryptor([KEYS.for_tag("PII")], deterministic=False), [b"x"] * 6))

@@ -136,6 +136,12 @@ def test_a_further_outputs_policy_must_fit_too(tmp_path):
     assert codes(tmp_path, version) == {"policy-misfit"}
 
 
+def test_a_misspelt_tag_in_a_further_output_is_refused(tmp_path):
+    version = record(a=tagged("string", "K")), {"also": {"public": {"protect": {"KK": "redact"}}}}
+
+    assert codes(tmp_path, version) == {"unknown-name"}
+
+
 def test_a_tag_that_misses_the_envelope_of_a_change_event_is_refused(tmp_path):
     event = record(before=["null", record("Row", tax_ref="string")], after=["null", "Row"])
 
