@@ -11,6 +11,8 @@ from uuid import uuid4
 
 from gateway.cluster import Cluster
 from gateway.contract.model import Contract, Output
+from gateway.migration.readiness import stored_ledgers
+from gateway.migration.rehearse_examples import Redactor
 from gateway.pipeline.compiler import compile_reader
 from gateway.pipeline.dead_letter import DeadLetter, Envelope, UnreadableDeadLetter
 from gateway.pipeline.framing import PREFIX_BYTES, forwarded_headers, read_frame
@@ -27,7 +29,7 @@ from gateway.stream.letters import Filed, original_of, read_letters, selected_ou
 from gateway.stream.reader import Reader
 from gateway.stream.redrive import Job
 from gateway.stream.schemas import ContractSchemas
-from gateway.stream.state import StateTopic, settled_offsets
+from gateway.stream.state import StateTopic, UnreadableState, settled_offsets
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +77,8 @@ class Queue:
             if found.open_outputs:
                 places = ends.setdefault(found.letter.topic, {}).setdefault(found.letter.partition, {})
                 places[found.filed.partition] = self.ends[found.filed.partition]
+        if ends and not self.state.exists():
+            raise UnreadableState(f"{self.state.name} does not exist, so what was redriven cannot be told")
         return [
             Redrive(id=uuid4().hex, source=source, ends=each, selection=selection)
             for source, each in ends.items()
@@ -109,6 +113,10 @@ class Viewer:
         self._outputs = [
             Output(topic=v.topic, version=v, policies=contract.policies) for v in versions.values()
         ]
+        self._redactor = Redactor(contract)
+        # An adopted version is never protected, so often only its successor has tags.
+        self._undertagged = {each for each in versions.values() if self._redactor.hides_more_than(each)}
+        self._outputs.sort(key=lambda output: output.version in self._undertagged)
         self._schemas = ContractSchemas(
             replace(contract, versions=versions, undeclared="drop"), registry, keys
         )
@@ -153,13 +161,17 @@ class Viewer:
         _, *values = self._pipeline.process(original.value or b"", original.key, original.headers, timestamp)
         for output, value in zip(self._outputs, values, strict=True):
             if value is not None and self._contract.protects:
+                version, type_ = output.version, output.version.type
+                decoded = compile_reader(type_)(value, PREFIX_BYTES)
+                if version in self._undertagged:
+                    tagged = self._redactor.tagged_envelope(original.key, original.headers)
+                    return {"version": version.number, "value": self._redactor.redact(decoded, type_, tagged)}
                 key, headers = original.key, forwarded_headers(original.headers)
                 protect = Protection(output, self._keys).envelope()
                 key, safe_headers = protect(key, headers) if protect else (key, headers)
-                type_ = output.version.type
                 return _envelope(Envelope(key=key, value=None, headers=safe_headers)) | {
-                    "version": output.version.number,
-                    "value": to_plain(compile_reader(type_)(value, PREFIX_BYTES), type_),
+                    "version": version.number,
+                    "value": to_plain(decoded, type_),
                 }
         return {"withheld": "its tagged values cannot be protected; --reveal shows it as it was sent"}
 
@@ -191,7 +203,7 @@ def await_redrives(state: StateTopic, requests: list[Redrive], patience_s: float
     wanted = {(request.id, partition) for request in requests for partition in request.ends}
     seen, deadline = 0, time.monotonic() + patience_s
     while True:
-        entries = [each for each in state.redrives() if (each.request, each.partition) in wanted]
+        entries = [x for x in (state.redrives() if wanted else ()) if (x.request, x.partition) in wanted]
         unfinished = wanted - {(each.request, each.partition) for each in entries if each.left is not None}
         if len(entries) > seen:
             seen, deadline = len(entries), time.monotonic() + patience_s
@@ -207,7 +219,7 @@ def rehearse_redrives(
     cluster: Cluster, contract: Contract, registry: Registry, keys: Keys | None, requests: list[Redrive]
 ) -> Tally:
     """Do what the owners would do if they ran this contract, and write nothing."""
-    tally, stored = Tally(), StateTopic(cluster, contract.name).ledgers()
+    tally, stored = Tally(), stored_ledgers(cluster, contract)
     names = [contract.dead_letters, *(output.topic for output in contract.topics)]
     topics = {name: topic for name in names if (topic := cluster.topic(name))}
     for request in requests:

@@ -60,7 +60,6 @@ class Rehearsal:
         self._transformer = Transformer(self._schemas.pipeline(outputs), topics, keys)
         self._round_trips = RoundTrips(contract, self._schemas)
         self._redactor = Redactor(contract)
-        self._envelope_tags = [version.envelope_tags for version in contract.versions.values()]
         self._examples = examples
         self.report = RehearsalReport(
             contract=contract.name,
@@ -109,17 +108,16 @@ class Rehearsal:
                     tally.examples.append({"record": where} | (self._shown(record) if decoded else {}))
 
     def _shown(self, record: Any) -> dict[str, Any]:
-        value, headers, tags = record.value(), headers_of(record), self._envelope_tags
+        value, headers = record.value(), headers_of(record)
         if value is None:
             return {"value": None}
-        tagged = [content for name, content in headers if any(name in each.headers for each in tags)]
-        tagged += [record.key()] if any(each.key for each in tags) else []
+        tagged = self._redactor.tagged_envelope(record.key(), headers)
         try:
             identifier, start = framing.read_frame(value, headers)
             schema = self._schemas.find(identifier)
             if schema is None:
                 return {}
             decoded = compile_reader(schema.type)(value, start)
-            return {"value": self._redactor.redact(decoded, schema.type, [each for each in tagged if each])}
+            return {"value": self._redactor.redact(decoded, schema.type, tagged)}
         except (ValueFault, SchemaError, RecursionError):
             return {}

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from gateway.contract.model import Build, Compute, Contract, Copy, ForEach, IfPresent, Jsonata, Step
+from gateway.contract.model import Build, Compute, Contract, Copy, ForEach, IfPresent, Jsonata, Step, Version
 from gateway.contract.places import MAP_KEY, Place
 from gateway.contract.tags import split_path
+from gateway.pipeline.outcome import Headers
 from gateway.schema.plain import to_plain
 from gateway.schema.types import Array, Map, Record, Type, Union, join_path, reachable
 
@@ -27,6 +28,28 @@ class Redactor:
         self._declared = {place.path for root in roots for place in root.walk()}
         self._leaves = {place.path for root in roots for place in root.leaves()}
         self._hidden = hidden_names(contract)
+        self._envelope_tags = [version.envelope_tags for version in contract.versions.values()]
+
+    def tagged_envelope(self, key: bytes | None, headers: Headers) -> list[bytes]:
+        """Return the key and the headers' values that any version tags."""
+        tags = self._envelope_tags
+        tagged = [content for name, content in headers if any(name in each.headers for each in tags)]
+        tagged += [key] if any(each.key for each in tags) else []
+        return [each for each in tagged if each]
+
+    def hides_more_than(self, version: Version) -> bool:
+        """Whether another version tags something that this one's own tags would leave in the clear."""
+        own = version.envelope_tags
+        return len(self._envelope_tags) > 1 and (
+            _EVERYTHING in self._hidden
+            or any(each.key - own.key or each.headers.keys() - own.headers for each in self._envelope_tags)
+            or any(
+                name in self._hidden and not (member.tags or member.item_tags)
+                for type_ in reachable(version.type)
+                if isinstance(type_, Record)
+                for name, member in type_.fields.items()
+            )
+        )
 
     def redact(self, value: Any, writer: Type, envelope: list[bytes]) -> Any:
         """`envelope` holds the tagged key and headers: a field that repeats one is hidden too."""

@@ -64,6 +64,13 @@ def test_a_redrive_goes_only_to_the_outputs_missed_and_only_once(rig):
 
     _, (planned,) = dlq(rig, "redrive", "--dry-run")
     assert (planned["delivered"], len(rig.read(rig.v2))) == ({rig.v1: 1, rig.v2: 2}, 1)
+    for *selection, count in [
+        ("--output", rig.v1, 2),
+        ("--since", "2100-01-01T00:00:00Z", 0),
+        ("--until", "2000-01-01T00:00:00Z", 0),
+        ("--since", "2000-01-01T00:00:00Z", "--until", "2100-01-01T00:00:00Z", 3),
+    ]:
+        assert dlq(rig, "list", *selection)[1][0]["open"] == count
     code, (filtered,) = dlq(rig, "redrive", "--rule", "small")
     assert (code, filtered["delivered"]) == (0, {rig.v2: 1})
     with ThreadPoolExecutor() as pool:
@@ -139,3 +146,28 @@ def test_a_pointer_is_redriven_from_the_source(rig):
     assert dlq(rig, "redrive")[0] == 0
 
     assert rig.decode(rig.wait_for_records(rig.v2, 1)[0])["coupon"] == coupon
+
+
+def test_show_hides_what_only_the_next_version_tags(rig):
+    rig.contract["source"] = rig.v1
+    del rig.versions[1]["tags"], rig.versions[2]["downgrade"]
+    rig.versions[2]["rules"]["picky"] = "message.customer.id != 1"
+    rig.versions[2]["upgrade"]["total.cents"] = "message.total_cents / message.customer_id"
+    rig.create_source(1)
+    rig.start()
+    rig.send(order(1, customer_name="CANARY"), order(0, customer_name="CANARY"))
+    rig.wait_for_records(rig.dlq, 2)
+
+    _, (upgraded, stuck) = dlq(rig, "show")
+
+    assert upgraded["value"]["customer"]["name"] == "C***"
+    assert (stuck["value"]["customer_name"], stuck["value"]["customer_id"]) == ("<protected>", 0)
+    assert "CANARY" not in f"{upgraded} {stuck}"
+
+
+def test_a_redrive_before_the_first_run_has_nothing_to_do(rig):
+    rig.save()
+
+    code, (tally,) = dlq(rig, "redrive")
+
+    assert (code, tally["delivered"]) == (0, {})
