@@ -203,9 +203,12 @@ def redrive(
         if not (tally.delivered or tally.superseded or tally.left or tally.unfinished_partitions):
             click.echo("No open dead letter matches.")
     if tally.unfinished_partitions:
+        retired = {each.topic for each in contract.versions.values() if each.state == "retired"}
+        ended = sorted(retired & {each.source for each in requests} - {contract.source})
+        when = f"runs with the version of {ended[0]} live: it is retired" if ended else "runs"
         raise Failure(
             f"no gateway has finished {tally.unfinished_partitions} of the partitions. "
-            "The request stands, and is carried out when one runs.",
+            f"The request stands, and is carried out when one {when}.",
             ExitCode.COULD_NOT_CHECK,
         )
     sys.exit(ExitCode.REFUSED if tally.left else ExitCode.DONE)

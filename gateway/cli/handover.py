@@ -68,6 +68,7 @@ def retire(folder: Path, number: int, dry_run: bool, bootstrap: str, output_form
         if needed:
             step.retire(cluster, contract, version, keys, dry_run=dry_run)
         was_source = former_source(cluster, contract) == version.topic
+        stranded = step.open_letters_from(cluster, contract, version.topic) if was_source else 0
     if needed and not dry_run:
         notes = [
             f"Set 'state: retired' on version {number} in {contract.spot.file.path}. Commit and deploy it."
@@ -80,6 +81,11 @@ def retire(folder: Path, number: int, dry_run: bool, bootstrap: str, output_form
         notes += [
             f"Once it is deployed, what a producer still writes to {version.topic} no longer reaches "
             f"{contract.source}: `gateway migrate status` shows when one last did."
+        ]
+    if stranded:
+        notes += [
+            f"Open dead letters from {version.topic}: {stranded:,}. Run `gateway dlq redrive` before you "
+            "deploy: afterwards they cannot be redriven."
         ]
     notes += [f"The gateway never deletes {version.topic}.", step.what_remains(contract, version)]
     report(output_format, {"changed": needed and not dry_run, "version": number, "notes": notes}, notes)

@@ -98,3 +98,13 @@ def former_source(cluster: Cluster, contract: Contract) -> str | None:
         each.old_source for each in promotions(cluster, contract) if each.new_source == contract.source
     ]
     return earlier[-1] if earlier else None
+
+
+def reverted_promotion(cluster: Cluster, contract: Contract) -> list[str]:
+    """Return a warning if a promotion has run, and the contract has the earlier source again."""
+    return [
+        f"{each.new_source} was promoted, and the source here is {contract.source} again: what producers "
+        f"write to {each.new_source} does not reach {contract.source} until 'source' is restored"
+        for each in promotions(cluster, contract)[-1:]
+        if each.old_source == contract.source and each.new_source in stored_ledgers(cluster, contract)
+    ]

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from gateway.cluster import Cluster
 from gateway.contract.diagnostics import Diagnostic
 from gateway.contract.model import Contract, Version
+from gateway.migration.dead_letters import Queue
 from gateway.migration.readiness import former_source, not_caught_up
 from gateway.migration.refusal import listed, refuse_if
 from gateway.migration.stale import stale_keys
 from gateway.migration.yaml_edit import edited
 from gateway.pipeline.keys import Keys
 from gateway.stream.groups import dependent_groups
+from gateway.stream.ledger import Selection
 
 _MAX_NAMED = 10
 
@@ -62,6 +64,11 @@ def _stale(cluster: Cluster, contract: Contract, topic: str, keys: Keys | None) 
         named = listed(stale[:_MAX_NAMED])
         fix = "correct the contract and run `gateway dlq redrive`, or have the producers send them again"
         yield contract.spot.diagnostic("stale-keys", f"{message} ({named})", fix)
+
+
+def open_letters_from(cluster: Cluster, contract: Contract, source: str) -> int:
+    found = Queue(cluster, contract).find(Selection())
+    return sum(each.letter.topic == source and bool(each.open_outputs) for each in found)
 
 
 def what_remains(contract: Contract, retired: Version) -> str:

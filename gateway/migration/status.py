@@ -8,7 +8,7 @@ from datetime import date
 
 from gateway.cluster import Cluster
 from gateway.contract.model import Contract, Output
-from gateway.migration.readiness import Ledgers, former_source, stored_ledgers
+from gateway.migration.readiness import Ledgers, former_source, reverted_promotion, stored_ledgers
 from gateway.migration.resume import hold_fix
 from gateway.migration.status_groups import GroupStatus, group_statuses
 from gateway.migration.status_producers import Sent, versions_sent
@@ -107,6 +107,18 @@ def contract_status(
         for each in outputs
         if each.declared in ("retired", "shadow") and each.state in ("live", "behind")
     ]
+    warnings += [
+        f"{each.topic} was deleted, and its figures are from before then"
+        for each in outputs
+        if each.state in ("live", "behind") and cluster.topic(each.topic) is None
+    ]
+    stopped = {each.topic for each in outputs if each.state == "stopped"}
+    warnings += [
+        f"group {each.group!r} is running on {each.topic}, which is no longer written: cut it over"
+        for each in groups
+        if each.running and each.topic in stopped
+    ]
+    warnings += reverted_promotion(cluster, contract)
     return ContractStatus(
         contract=contract.name,
         source=contract.source,

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from gateway.cluster import Cluster
 from gateway.contract.model import Contract
+from gateway.migration.readiness import derived_from
 from gateway.migration.stale import stale_keys_at
 from gateway.migration.verify_compaction import Fate, digest, judge_absences, note
 from gateway.migration.verify_cut import Cut, scan, scan_log, take_cut
@@ -175,7 +176,7 @@ class _Verification:
                 ]
                 runs = readers[source].scan({partition: (max(start, first), end)})
                 for run in self._counted(runs, {partition: start}):
-                    self._report.source_records += len(run.records)
+                    self._report.source_records += self._produced(run, flows)
                     expected = recomputer.expected(partition, run.records) if recomputer else {}
                     for matcher in matchers:
                         matcher.feed(run.records, expected.get(matcher.topic, {}))
@@ -183,6 +184,12 @@ class _Verification:
                     matcher.finish()
                 for flow in flows:
                     self._note_limits(flow, partition, first)
+
+    def _produced(self, run: Run, flows: list[Flow]) -> int:
+        """After a promotion each source also has copies of the other's records, which count there."""
+        if not self._cut.promotions:
+            return len(run.records)
+        return sum(not any(derived_from(record, flow.topic) for flow in flows) for record in run.records)
 
     def _copies(self, flow: Flow, partition: int, readers: dict[str, Reader]) -> Iterator[Copy]:
         if flow.keyed:

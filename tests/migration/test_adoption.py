@@ -90,11 +90,25 @@ def test_a_promotion_under_load_loses_and_repeats_nothing(rig, unique):
         assert ahead >= set(keys(records, middle))
         assert len(ahead) - 60 == move["repeats"]
 
+    assert step(rig, "verify")["source_records"] == len(sent)
+
+    path = rig.folder / "contract.yaml"
+    promoted = path.read_bytes()
+    rig.save()
+    assert f"{rig.v2} was promoted" in run(rig, "plan").stdout
+    assert f"{rig.v2} was promoted" in run(rig, "status").stdout
+    path.write_bytes(promoted)
+
     assert "retire --version 1" in next_step(rig)
-    assert "no longer needs the gateway" in run(rig, "retire", "--version", 1).stdout
+    rig.send(order(2, currency="GBP"))
+    rig.wait_for_records(rig.dlq, 1)
+    notes = run(rig, "retire", "--version", 1).stdout
+    assert "no longer needs the gateway" in notes
+    assert f"Open dead letters from {rig.v1}: 1." in notes
     rig.restart(save=False)
     wait_for(lambda: [each["state"] for each in status(rig)["outputs"]] == ["stopped"], what=rig.log)
     assert "can be removed" in next_step(rig)
+    assert "it is retired" in rig.command("dlq", "redrive", rig.folder, "--wait", 0).stderr
 
 
 @pytest.mark.parametrize(

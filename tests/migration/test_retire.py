@@ -71,6 +71,13 @@ def test_run_keeps_writing_a_retired_version_until_its_last_group_has_moved(rig,
     rig.wait_for_records(rig.v2, 3)
     assert len(rig.read(rig.v1)) == 2
 
+    with member(rig, f"{unique}-late", rig.v1, "consumer") as consumer:
+        take(consumer, 2)
+        assert f"-late' is running on {rig.v1}, which is no longer written" in run(rig, "status").stdout
+    rig.stop()
+    rig.cluster.admin.delete_topics([rig.v2])[rig.v2].result()
+    wait_for(lambda: f"{rig.v2} was deleted" in run(rig, "status").stdout)
+
 
 def edit(tmp_path, text):
     path = tmp_path / "contract.yaml"
