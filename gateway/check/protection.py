@@ -1,20 +1,19 @@
 """Refuses a change that lets out more of a tagged value than before."""
 
 from collections.abc import Iterator, Mapping
-from typing import TypeVar, get_args
+from typing import TypeVar
 
 from gateway.contract.diagnostics import Diagnostic, Severity
-from gateway.contract.document import Policy
 from gateway.contract.model import Output, Version
 from gateway.contract.places import MAP_KEY, Place
 from gateway.contract.source import Spot
 from gateway.contract.tags import split_path
+from gateway.contract.weakening import is_weaker
 from gateway.pipeline.output_schema import policies_by_path
 from gateway.schema.types import Record, join_path
 
 T = TypeVar("T")
 
-_STRENGTH: tuple[str, ...] = get_args(Policy)
 _ACCEPT = "if this is meant, say why in a new 'protection_reason'"
 
 
@@ -35,15 +34,13 @@ def check_policies(
     now, tags = policies_by_path(new), _tags_by_path(new.version)
     for _, path, policy in _followed(old, new.version):
         current = now.get(path, "keep")
-        # A policy from a later release may be any strength.
-        weaker = policy not in _STRENGTH or _STRENGTH.index(current) < _STRENGTH.index(policy)
-        if weaker and (tags.get(path) or untagged_too):
+        if is_weaker(old=policy, new=current) and (tags.get(path) or untagged_too):
             own = new.topic == new.version.topic
             spot = top / "protect" if own else new.version.spot / "also" / new.topic / "protect"
             yield (spot / min(tags.get(path) or [""])).diagnostic(
                 "weaker-protection",
                 f"{path} in {new.topic} goes from '{policy}' to '{current}'",
-                f"protect it with '{policy}' again; {_ACCEPT}",
+                f"put the earlier policy and tags back; {_ACCEPT}",
                 severity=_severity(accepted),
             )
 

@@ -4,17 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gateway.cluster import Topic
+from gateway.contract.weakening import is_weaker
 from gateway.stream.ledger import Choice, Hold, Ledger, OutputSetup, Progress, Resume
 
 _MAX_REVISIONS = 100
-# What each policy lets readers learn. They have no one order: a key undoes `encrypt`, and nothing a mask.
-_SHOWS = {
-    "keep": {"value", "initial", "likeness", "value to key holders"},
-    "mask": {"initial", "likeness"},
-    "encrypt-deterministic": {"likeness", "value to key holders"},
-    "encrypt": {"value to key holders"},
-    "hash": {"likeness"},
-}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -152,7 +145,7 @@ class _Case:
             causes["secret-changed"] = _secret_change(output)
         elif rekeyed := [path for path, *both in changed if all(map(_is_deterministic, both))]:
             causes["secret-changed"] = f"the tags of {rekeyed[0]} changed, and with them its ciphertext"
-        weaker = [f"{path} from {old} to {new}" for path, old, new in changed if _is_weaker(old=old, new=new)]
+        weaker = [f"{path} from {old} to {new}" for path, old, new in changed if is_weaker(old=old, new=new)]
         if weaker:
             causes["weaker-protection"] = "protection is weaker: " + ", ".join(weaker[:10])
         kept_ms = int(source.topic.config.get("delete.retention.ms", 0))
@@ -198,10 +191,3 @@ def _secret_change(output: OutputFacts) -> str:
 
 def _is_deterministic(stated: str) -> bool:
     return stated.startswith("encrypt-deterministic")
-
-
-def _is_weaker(*, old: str, new: str) -> bool:
-    """A policy from a later release counts as showing nothing, so that a rollback asks first."""
-    (old_policy, *old_tags), (new_policy, *new_tags) = old.split(" "), new.split(" ")
-    other_key_holders = bool(new_tags) and not set(old_tags) <= set(new_tags)
-    return other_key_holders or not _SHOWS.get(new_policy, set()) <= _SHOWS.get(old_policy, set())
