@@ -44,6 +44,7 @@ class Child:
         output: IO[bytes] | int | None = None,
         env: Mapping[str, str] | None = None,
         cwd: Path | None = None,
+        pass_fds: Sequence[int] = (),
     ) -> None:
         """Start `command`, with its stdout and stderr in `output` (ours, if None)."""
         # The guard comes first and leads the group, so the command is never unguarded.
@@ -56,6 +57,7 @@ class Child:
                 stderr=output,
                 env=env,
                 cwd=cwd,
+                pass_fds=pass_fds,
                 process_group=self._guard.pid,
             )
         except BaseException:

@@ -69,12 +69,7 @@ class RunningContracts(Service):
             for flow in self._flows.values():
                 if flow.thread.ident is None:
                     flow.thread.start()
-            await self.sleep(_LOOK_EVERY_S)
-            try:
-                await asyncio.to_thread(self.folder.refresh)
-            except Exception as error:
-                self.folder.problem = f"internal error: {type(error).__name__}"
-                log.error("reload_refused", cause=self.folder.problem, **describe_exception(error))
+            await follow(self, self.folder)
 
     def _reconcile(self) -> None:
         wanted = {}
@@ -104,6 +99,16 @@ class RunningContracts(Service):
             flow.stop()
         while any(flow.thread.is_alive() for flow in flows):
             await asyncio.sleep(0.01)
+
+
+async def follow(service: Service, folder: WatchedFolder) -> None:
+    """Wait a little, then look for a change in the folder."""
+    await service.sleep(_LOOK_EVERY_S)
+    try:
+        await asyncio.to_thread(folder.refresh)
+    except Exception as error:
+        folder.problem = f"internal error: {type(error).__name__}"
+        log.error("reload_refused", cause=folder.problem, **describe_exception(error))
 
 
 def _late_producers(contract: Contract, old_source: str | None) -> Contract | None:
