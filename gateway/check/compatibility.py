@@ -42,15 +42,15 @@ def check_revisions(
         # NONE allows what fails to read. What reads as a wrong value is still worth a word.
         asked: Level = "FULL" if level == "NONE" else level
         for revision in revisions_to_compare(published or history, asked):
-            found = compare(new=version.schema, old=revision.schema, level=asked, revision=0)
-            both_ways = found if asked.startswith("FULL") else None
-            for (verdict, field), group in _by_field(found).items():
+            found = _breaks(version.schema, revision.schema, asked)
+            # Who could deploy first depends on both directions, whatever the mode looks at.
+            one_way = found and not asked.startswith("FULL")
+            both_ways = _breaks(version.schema, revision.schema, "FULL") if one_way else found
+            for (verdict, field), group in found.items():
                 if (verdict, field) in seen or (level == "NONE" and verdict != "changed-meaning"):
                     continue
                 seen.add((verdict, field))
-                if both_ways is None:
-                    both_ways = compare(new=version.schema, old=revision.schema, level="FULL", revision=0)
-                directions = {each.direction for each in _by_field(both_ways)[verdict, field]}
+                directions = {each.direction for each in both_ways[verdict, field]}
                 yield sites.diagnostic(
                     field,
                     _CODES[verdict],
@@ -62,9 +62,9 @@ def check_revisions(
                 )
 
 
-def _by_field(findings: list[Finding]) -> dict[tuple[str, str], list[Finding]]:
+def _breaks(new: Schema, old: Schema, level: Level) -> dict[tuple[str, str], list[Finding]]:
     groups: dict[tuple[str, str], list[Finding]] = {}
-    for finding in findings:
+    for finding in compare(new=new, old=old, level=level, revision=0):
         groups.setdefault((finding.verdict, finding.field), []).append(finding)
     return groups
 

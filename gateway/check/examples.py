@@ -48,8 +48,8 @@ def check_examples(contract: Contract, examples: Mapping[str, ExampleDocument]) 
         verdict = offline.check_value(
             example_input(contract, name, example),
             version=example.version,
-            key=None if example.key is None else example.key.encode(errors="replace"),
-            headers=[(header, text.encode(errors="replace")) for header, text in example.headers.items()],
+            key=None if example.key is None else example.key.encode(),
+            headers=[(header, text.encode()) for header, text in example.headers.items()],
             timestamp=round(example.timestamp.timestamp() * 1000) if example.timestamp else 0,
         )
         yield from _compare_rules(spot, "violations", example.violations, verdict.violations)

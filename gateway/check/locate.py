@@ -17,11 +17,12 @@ class SchemaSites:
     def __init__(self, reading: Reading, version: Version) -> None:
         assert reading.document is not None
         self._paths = schema_paths(reading.document.versions[version.number], reading.path)
+        self._read = version.spot.file.read
         self._root = Place(version.type)
 
     @cached_property
     def _texts(self) -> dict[Path, str]:
-        return {path: read_text(path) for path in self._paths}
+        return {path: read_text(path, self._read) for path in self._paths}
 
     def diagnostic(
         self, field: str, code: str, message: str, fix: str, *, severity: Severity = "error"

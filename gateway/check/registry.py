@@ -43,9 +43,11 @@ class RegistryBaseline:
         if not history:
             return
         latest = history[-1].schema
+        # A chained contract passes on the marks of values that reach it protected.
+        arriving = _marks(output.version.schema)
         if not any(each.code == "tag-without-policy" for each in reading.errors):
             yield from check_policies(
-                _marks(latest),
+                {path: mark for path, mark in _marks(latest).items() if arriving.get(path) != mark},
                 output,
                 reading.contract.spot,
                 accepted=bool(reading.document.protection_reason),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any, TypeAlias
 from ruamel.yaml import YAML, MappingNode, Node, SequenceNode
 from ruamel.yaml.constructor import DuplicateKeyError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.scanner import ScannerError
 
 from gateway.contract.diagnostics import ContractError, Diagnostic, Severity
 from gateway.contract.yaml_traps import Trap, has_tag, suspect_expressions, trap_around
@@ -20,6 +22,7 @@ Read: TypeAlias = Callable[[Path], bytes]
 
 # Each one costs another reading of the file.
 _MAX_TRAPS = 50
+_SURROGATE_ESCAPE = re.compile(r"\\(?:u|U0000)d[89a-f]", re.IGNORECASE)
 _QUOTE_FIX = (
     "if this is an expression with ': ', or a leading '!', '[', '{' or quote, "
     "write '>-' after the key and the expression on the next line, indented"
@@ -56,6 +59,8 @@ class SourceFile:
             while trap := self._compose():
                 self._report_trap(trap.line, trap.column, trap.message, trap.fix)
                 self.text = trap.repaired
+            if self._root and _SURROGATE_ESCAPE.search(self.text):
+                _join_surrogates(self._root, set())
             return self._root and _yaml().constructor.construct_document(self._root)
         except (YAMLError, ValueError, TypeError, RecursionError) as error:
             raise ContractError([*self.diagnostics, self._syntax_error(error)]) from None
@@ -89,13 +94,17 @@ class SourceFile:
         mark = marked.problem_mark if marked else None
         message = str(marked.problem if marked else error)
         duplicate = isinstance(error, DuplicateKeyError)
+        fix = f"indent with spaces; {_QUOTE_FIX}"
+        if (at := self.text.find("\N{NO-BREAK SPACE}")) >= 0:
+            line = self.text.count("\n", 0, at) + 1
+            fix = f"replace the no-break space in line {line} with a plain one; {fix}"
         return Diagnostic(
             path=str(self.path),
             line=mark.line + 1 if mark else 1,
             column=mark.column + 1 if mark else 1,
             code="duplicate-key" if duplicate else "yaml-syntax",
             message=message.partition(" with value")[0] if duplicate else message,
-            fix="keep one of the two" if duplicate else f"indent with spaces; {_QUOTE_FIX}",
+            fix="keep one of the two" if duplicate else fix,
         )
 
     @property
@@ -107,6 +116,22 @@ class SourceFile:
     @property
     def failed(self) -> bool:
         return any(diagnostic.severity == "error" for diagnostic in self.diagnostics)
+
+
+def _join_surrogates(node: Node, seen: set[int]) -> None:
+    """JSON, which is also YAML, escapes an emoji as two halves."""
+    if isinstance(node.value, str):
+        try:
+            node.value = node.value.encode("utf-16", "surrogatepass").decode("utf-16")
+        except UnicodeDecodeError:
+            raise ScannerError(
+                problem="an escape is half of a character", problem_mark=node.start_mark
+            ) from None
+    elif id(node) not in seen:
+        seen.add(id(node))
+        for entry in node.value:
+            for inner in entry if isinstance(entry, tuple) else [entry]:
+                _join_surrogates(inner, seen)
 
 
 def _yaml() -> YAML:

@@ -95,6 +95,18 @@ RETIRED = (A, {"state": "retired"})
         pytest.param([A, mode("FORWARD")], [OPTIONAL_INT, mode("FULL")], [], id="stronger-mode"),
         pytest.param([SECRET], [SECRET, {"protect": {"H": "mask"}}], ["weaker-protection"], id="policy"),
         pytest.param([SECRET], [SECRET, {"protect": {"H": "redact"}}], [], id="stronger-policy"),
+        pytest.param(
+            [SECRET, {"protect": {"H": "encrypt"}}],
+            [SECRET, {"protect": {"H": "encrypt"}, "owner": "x"}],
+            [],
+            id="same-key",
+        ),
+        pytest.param(
+            [SECRET, {"protect": {"H": "encrypt"}}],
+            [record(a=tagged("string", "K")), {"protect": {"K": "encrypt"}}],
+            ["weaker-protection"],
+            id="other-key-holders",
+        ),
         pytest.param([SECRET], [record(a=tagged("string", "K"))], ["weaker-protection"], id="other-tag"),
         pytest.param([SECRET], [record(a="string")], ["tag-removed"], id="tag"),
         pytest.param(

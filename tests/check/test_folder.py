@@ -100,6 +100,16 @@ def test_migrations_run_on_generated_records(tmp_path, old, new, keys, expected)
     assert all(each["message"].startswith(start) for each, (_, start) in zip(found, expected, strict=True))
 
 
+@pytest.mark.parametrize(
+    ("skus", "sound"), [("a.sku", False), ("$map(a, function($l) {$l.sku})", False), ("[a.sku]", True)]
+)
+def test_jsonata_that_reshapes_a_short_list_is_found(tmp_path, skus, sound):
+    upgrade = {"$jsonata": f'{{"skus": {skus}}}'}
+    write_contract(tmp_path, record(a=array(LINE)), (record(skus=array("string")), {"upgrade": upgrade}))
+
+    assert (codes(tmp_path) + codes(tmp_path, severity="warning") == []) is sound
+
+
 def test_an_example_makes_the_round_trip_that_generated_records_cannot(tmp_path):
     keys = {"upgrade": {"a": "timestamp(message.a)"}, "downgrade": {"a": "string(message.a)"}}
     examples = {"seoul": {"input": {"a": "2027-01-01T09:00:00+09:00"}, "version": 1}}

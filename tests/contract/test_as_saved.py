@@ -77,6 +77,7 @@ def anchored(text):
         pytest.param("*", lambda text: "\ufeff" + text, id="byte-order-mark"),
         pytest.param("*", lambda text: "\n" + text.replace("\n", " \n\n"), id="blank-lines"),
         pytest.param("*", str.rstrip, id="no-final-newline"),
+        pytest.param("*.yaml", lambda text: json.dumps(YAML().load(text) | {"owner": "🙂"}), id="json"),
         pytest.param("*.yaml", anchored, id="anchors"),
         pytest.param("*.yaml", lambda text: f"---\n{text}...\n", id="document-markers"),
         pytest.param("*.yaml", lambda text: text.replace("checkout", "결제 🙂  # Ζωή"), id="non-latin"),

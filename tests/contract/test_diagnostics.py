@@ -26,6 +26,7 @@ def errors(action):
         (HEAD + "topic: again\n", "duplicate-key", 5),
         (HEAD + "rules:\n  a: true ? true : false\n", "unquoted-expression", 6),
         (HEAD + "rules:\n\ta: true\n", "yaml-syntax", 6),
+        (HEAD + 'owner: "\\ud800"\n', "yaml-syntax", 5),
         (HEAD + "state: asleep\n", "invalid-value", 5),
         (HEAD + "start: 2027-01-01T00:00:00\n", "invalid-value", 5),
         (HEAD + "undeclared: keep\n", "invalid-value", 5),
