@@ -7,20 +7,22 @@ COMPILE := $(UV) pip compile --universal --python $(BIN)/python --python-version
 	--custom-compile-command "make lock"
 PYTHON ?= python3 python3.13 python3.12 python3.11
 
-.PHONY: help demo test lint bench lock
+.PHONY: help demo test lint bench conformance schema lock
 
 help:
 	@echo "make demo    show the gateway at work on a local Kafka"
 	@echo "make test    run the tests (ARGS go to pytest)"
 	@echo "make lint    check style, formatting and types"
 	@echo "make bench   measure the gateway beside its peers (ARGS=--help lists the options)"
+	@echo "make conformance DATA=folder   score the public test sets in that folder"
+	@echo "make schema  write deploy/contract.schema.json again"
 	@echo "make lock    pin the dependencies again (ARGS=--upgrade moves them forward)"
 
 demo: .venv/.runtime
 	@$(BIN)/gateway demo $(ARGS)
 
 test: .venv/.dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+	$(BIN)/pytest --numprocesses 4 --dist loadgroup $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -29,6 +31,12 @@ lint: .venv/.dev
 
 bench: .venv/.dev
 	@$(BIN)/python -m bench $(ARGS)
+
+conformance: .venv/.runtime
+	@$(BIN)/python -m tests.conformance "$$DATA"
+
+schema: .venv/.runtime
+	$(BIN)/python -m gateway.contract.editor_schema > deploy/contract.schema.json
 
 lock: $(BIN)/uv
 	$(COMPILE) $(ARGS) pyproject.toml --extra dev --output-file requirements-dev.txt
