@@ -1,10 +1,12 @@
 """A Kafka cluster: how to reach it, and its topics."""
 
+import shlex
 import time
+from collections import deque
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import structlog
@@ -78,9 +80,11 @@ def _why_unwritable(topic: TopicDescription, least_in_sync: int) -> str:
 _logged_at: dict[int, float] = {}
 
 
-def _log_client_error(error: KafkaError) -> None:
+def _note_client_error(refusals: deque[tuple[float, KafkaError]], error: KafkaError) -> None:
     """Every client reports every failed connection, so each kind of error is logged only now and then."""
     now = time.monotonic()
+    if error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL):
+        refusals.append((now, error))
     if now - _logged_at.get(error.code(), -_REPEAT_LOG_S) >= _REPEAT_LOG_S:
         _logged_at[error.code()] = now
         log.warning("kafka_client_error", error=error.name(), detail=error.str())
@@ -92,6 +96,8 @@ class Cluster:
     def __init__(self, bootstrap: str, properties: Mapping[str, str] | None = None) -> None:
         self.bootstrap = bootstrap
         self._properties = dict(properties or {})
+        # The last failed login or TLS handshake, with its time.
+        self._refusals: deque[tuple[float, KafkaError]] = deque(maxlen=1)
 
     def _config(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         return {
@@ -99,7 +105,7 @@ class Cluster:
             "reconnect.backoff.max.ms": 2000,
             # librdkafka would print its own lines on stderr; errors come through the callback.
             "log_level": 0,
-            "error_cb": _log_client_error,
+            "error_cb": partial(_note_client_error, self._refusals),
             **self._properties,
             "bootstrap.servers": self.bootstrap,
             "allow.auto.create.topics": False,
@@ -138,6 +144,9 @@ class Cluster:
         except KafkaException as exception:
             if error_of(exception).code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
                 return None
+            if error_of(exception).code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+                needs = f"it takes Describe and DescribeConfigs on the topic {name}"
+                raise KafkaException(KafkaError(KafkaError.TOPIC_AUTHORIZATION_FAILED, needs)) from None
             raise
         config = {key: entry.value for key, entry in entries.items() if entry.value is not None}
         return Topic(
@@ -168,7 +177,16 @@ class Cluster:
         except KafkaException as exception:
             # Another worker added them first.
             if error_of(exception).code() != KafkaError.INVALID_PARTITIONS:
-                raise
+                options = ["--alter", "--topic", name, "--partitions", str(total)]
+                raise self._with_command(exception, options) from None
+
+    def _with_command(self, exception: KafkaException, options: list[str]) -> KafkaException:
+        """Where the gateway may not change topics, say how someone else can."""
+        error = error_of(exception)
+        if error.code() not in _FORBIDDEN:
+            return exception
+        command = shlex.join(["kafka-topics.sh", "--bootstrap-server", self.bootstrap, *options])
+        return KafkaException(KafkaError(error.code(), f"{error.str()} Have this run: {command}"))
 
     def ensure_topic(
         self, name: str, *, partitions: int, replication: int = -1, config: Mapping[str, str] | None = None
@@ -182,7 +200,10 @@ class Cluster:
             log.info("topic_created", topic=name, partitions=partitions)
         except KafkaException as exception:
             if error_of(exception).code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                raise
+                options = ["--create", "--topic", name, "--partitions", str(partitions)]
+                options += ["--replication-factor", str(replication)] * (replication > 0)
+                options += [each for pair in (config or {}).items() for each in ("--config", "=".join(pair))]
+                raise self._with_command(exception, options) from None
         # Brokers learn of a new topic a moment after the controller.
         deadline = time.monotonic() + REQUEST_TIMEOUT_S
         while time.monotonic() < deadline:
@@ -230,11 +251,24 @@ class Cluster:
         """Wait for an admin request, and drain the client's queue of error callbacks."""
         try:
             return future.result()
+        except KafkaException as exception:
+            self.admin.poll(0)
+            # A request only times out when no connection is accepted, which would hide the cause.
+            for at, refusal in list(self._refusals) if error_of(exception).code() in _NO_ANSWER else ():
+                if time.monotonic() - at < REQUEST_TIMEOUT_S:
+                    raise KafkaException(refusal) from None
+            raise
         finally:
             self.admin.poll(0)
 
 
 _GONE = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.TOPIC_AUTHORIZATION_FAILED)
+_NO_ANSWER = (KafkaError._TIMED_OUT, KafkaError._TRANSPORT)
+_FORBIDDEN = (
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    KafkaError.POLICY_VIOLATION,
+)
 _LEADER_MOVING = (
     KafkaError.NOT_LEADER_FOR_PARTITION,
     KafkaError.LEADER_NOT_AVAILABLE,

@@ -1,5 +1,6 @@
 """What the commands share: exit codes and options."""
 
+import os
 from collections.abc import Callable
 from datetime import datetime
 from enum import IntEnum
@@ -43,7 +44,21 @@ def format_option(*extra: str) -> Decorator:
 
 
 def bootstrap_option() -> Decorator:
-    return option("--bootstrap", required=True, metavar="HOST:PORT", help="Kafka's bootstrap servers.")
+    servers = option("--bootstrap", required=True, metavar="HOST:PORT", help="Kafka's bootstrap servers.")
+    security = option(
+        "--kafka-config",
+        metavar="FILE",
+        callback=_export,
+        expose_value=False,
+        help="A Kafka client properties file, for TLS and SASL.",
+    )
+    return lambda command: servers(security(command))
+
+
+def _export(_context: click.Context, parameter: click.Parameter, stated: str | None) -> None:
+    """It is read with the variables that override it, here and in worker processes."""
+    if stated:
+        os.environ[str(parameter.envvar)] = stated
 
 
 def _address(_context: click.Context, _parameter: click.Parameter, stated: str) -> tuple[str, int]:

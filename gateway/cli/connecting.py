@@ -1,12 +1,14 @@
 """Opens the cluster and registry that a command was given."""
 
+import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 
 from confluent_kafka import KafkaException
 
 from gateway.cli.common import ExitCode, Failure
-from gateway.cluster import Cluster, describe_error
+from gateway.client_properties import BadProperties, client_properties
+from gateway.cluster import Cluster, describe_error, error_of
 from gateway.logs import configure_logging
 from gateway.registry.connect import embedded_topic, open_registry
 from gateway.registry.embedded import EmbeddedRegistry
@@ -17,7 +19,15 @@ _REPLAY_TIMEOUT_S = 30.0
 
 
 def open_cluster(bootstrap: str) -> Cluster:
-    return Cluster(bootstrap)
+    try:
+        cluster = Cluster(bootstrap, client_properties(os.environ))
+        # Making a client is what checks the settings, and reads the certificates.
+        cluster.admin.poll(0)
+    except BadProperties as error:
+        raise Failure(f"Kafka's client settings: {error}", ExitCode.MISUSE) from None
+    except KafkaException as exception:
+        raise Failure(f"Kafka's client settings: {error_of(exception).str()}", ExitCode.MISUSE) from None
+    return cluster
 
 
 @contextmanager

@@ -35,10 +35,10 @@ def _topic_option() -> Decorator:
 
 @contextmanager
 def _started(bootstrap: str, topic: str) -> Iterator[EmbeddedRegistry]:
-    from gateway.cluster import Cluster
+    from gateway.cli.connecting import open_cluster
     from gateway.registry.embedded import EmbeddedRegistry
 
-    with closing(EmbeddedRegistry(Cluster(bootstrap), topic)) as embedded:
+    with closing(EmbeddedRegistry(open_cluster(bootstrap), topic)) as embedded:
         embedded.start()
         yield embedded
 

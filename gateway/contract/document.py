@@ -141,6 +141,7 @@ class _Header(_Strict):
     undeclared: Annotated[Undeclared, Lower] | None = None
     protect: Policies = {}
     protection_reason: Text = ""
+    halt_above: Annotated[float, Field(ge=0, lt=1, strict=True)] | None = None
     objectives: Annotated[Objectives, OrEmpty] = Field(default_factory=Objectives)
     examples: Annotated[dict[str, ExampleDocument], OrEmpty] = {}
 

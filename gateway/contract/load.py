@@ -126,6 +126,7 @@ def _contract(document: ContractDocument | ShortDocument, top: Spot) -> Contract
         undeclared=document.undeclared or "drop",
         policies=document.protect,
         objectives=document.objectives,
+        halt_above=document.halt_above,
         versions=versions,
         topics=tuple(outputs),
         digest=_digest(document, versions),

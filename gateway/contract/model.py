@@ -140,6 +140,8 @@ class Contract:
     undeclared: Undeclared
     policies: Mapping[str, Policy]
     objectives: Objectives
+    # The share of dead letters above which an output pauses.
+    halt_above: float | None
     # In ascending order.
     versions: Mapping[int, Version]
     # One for each topic of each version, in any state.

@@ -67,6 +67,7 @@ class Broker:
     """Kafka in a child process. `stop` and `kill` keep the data and port for another `start`.
 
     `close`, which ends a `with` block, deletes the data unless it is in a folder given as `data`.
+    `listeners` among the properties are added to its own.
     """
 
     def __init__(
@@ -179,10 +180,11 @@ class Broker:
         while (controller_port := free_port()) == self.port:
             pass
         controller = f"{LOOPBACK}:{controller_port}"
+        own_listeners = f"PLAINTEXT://{self.bootstrap},CONTROLLER://{controller}"
         settings = {
             "process.roles": "broker,controller",
             "node.id": 1,
-            "listeners": f"PLAINTEXT://{self.bootstrap},CONTROLLER://{controller}",
+            "listeners": own_listeners,
             "controller.listener.names": "CONTROLLER",
             # Static voters are not stored with the data, so the port may differ at each start.
             "controller.quorum.voters": f"1@{controller}",
@@ -190,6 +192,8 @@ class Broker:
             **_DEFAULTS,
             **self._properties,
         }
+        if "listeners" in self._properties:
+            settings["listeners"] = f"{own_listeners},{self._properties['listeners']}"
         return _write_properties(self._folder / "server.properties", settings)
 
     def _await_ready(self) -> None:

@@ -37,8 +37,8 @@ class Batch:
     writes: dict[str, list[Write]] = field(default_factory=dict)
     letters: list[Envelope] = field(default_factory=list)
     violations: Counter[Violation] = field(default_factory=Counter)
-    # The outputs that each dead letter missed.
-    missed: list[str] = field(default_factory=list)
+    # How many of the letters each output missed.
+    missed: Counter[str] = field(default_factory=Counter)
     size: int = 0
 
 
@@ -169,7 +169,7 @@ class Transformer:
             max_bytes=self._topics[self.pipeline.contract.dead_letters].max_record_bytes,
         )
         batch.letters.append(letter)
-        batch.missed += {topic for violation in blocking for topic in violation.outputs}
+        batch.missed.update({topic for violation in blocking for topic in violation.outputs})
         batch.size += letter.size
 
 

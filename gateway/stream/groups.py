@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from contextlib import closing
 from dataclasses import dataclass
+from uuid import uuid4
 
 from confluent_kafka import ConsumerGroupState, ConsumerGroupTopicPartitions, KafkaError, KafkaException
 
@@ -40,6 +41,7 @@ def readings(
     """
     admin = cluster.admin
     if groups is None:
+        _require_sight_of_all(cluster)
         listed = cluster.result(admin.list_consumer_groups(request_timeout=REQUEST_TIMEOUT_S))
         if listed.errors:
             raise KafkaException(listed.errors[0])
@@ -117,3 +119,19 @@ def dependent_groups(cluster: Cluster, contract: Contract, topic: str) -> list[R
 
     own = group_of(contract.name)
     return [each for each in found if each.topic == topic and each.group != own and depends(each)]
+
+
+def _require_sight_of_all(cluster: Cluster) -> None:
+    """Kafka lists only the groups that may be described, and does not say that there are others."""
+    anyone = uuid4().hex
+    try:
+        cluster.result(
+            cluster.admin.describe_consumer_groups([anyone], request_timeout=REQUEST_TIMEOUT_S)[anyone]
+        )
+    except KafkaException as exception:
+        if (code := exception.args[0].code()) == KafkaError.GROUP_AUTHORIZATION_FAILED:
+            raise KafkaException(
+                KafkaError(code, "finding a topic's readers takes Describe on every group")
+            ) from None
+        if code != KafkaError.GROUP_ID_NOT_FOUND:
+            raise

@@ -18,6 +18,7 @@ from gateway.pipeline.keys import Keys
 from gateway.registry.interface import Registry, RegistryUnavailable
 from gateway.stream.admission import admit
 from gateway.stream.batch import Batch, Stalled
+from gateway.stream.brake import Brake
 from gateway.stream.cursors import UNBOUNDED, Lane, advance, catch_up_lane, live_lane
 from gateway.stream.errands import Errands
 from gateway.stream.lanes import Budget, Lanes, Stretch
@@ -81,6 +82,7 @@ class Session:
         schemas = ContractSchemas(contract, settings.registry, settings.keys)
         self._surveyor = Surveyor(contract, settings.cluster, schemas, settings.keys)
         self._lanes = Lanes(contract, schemas, settings.keys)
+        self._brake = Brake(contract.halt_above)
         self._keyed = {output.topic for output in contract.outputs if output.version.partition_by == "key"}
         self._survey = self._surveyor.survey({}, ())
         self._pending: tuple[Future[Survey], dict[int, int]] | None = None
@@ -223,7 +225,11 @@ class Session:
         if self._live_records:
             self._live_at = time.monotonic()
         stretches = caught + live
-        self._commit(self._ledgers, self._advanced(moved, live), [each.batch for each in stretches], proof)
+        batches = [each.batch for each in stretches]
+        if halts := self._brake.halts(batches):
+            self._rest("halted", halts)
+            return
+        self._commit(self._ledgers, self._advanced(moved, live), batches, proof)
         self._count(stretches)
 
     def _catch_up_turn(self) -> list[Stretch]:
@@ -388,10 +394,13 @@ class Session:
             self._status.problem = f"transactions fail: {aborted}"
             time.sleep(_IDLE_WAIT_S)
             return
-        for topic in outputs:
-            rest_s = (
-                min(self._failures[topic].rest_s * 2, _MAX_OUTPUT_RETRY_S) if topic in self._failures else 1.0
+        self._rest("unwritable", {topic: aborted.topics[topic] for topic in outputs})
+
+    def _rest(self, code: str, causes: Mapping[str, str]) -> None:
+        for topic, cause in causes.items():
+            earlier = self._failures.get(topic)
+            rest_s = min(earlier.rest_s * 2, _MAX_OUTPUT_RETRY_S) if earlier else 1.0
+            self._failures[topic] = _Failure(
+                Hold(code=code, message=cause), rest_s, time.monotonic() + rest_s
             )
-            hold = Hold(code="unwritable", message=aborted.topics[topic])
-            self._failures[topic] = _Failure(hold, rest_s, time.monotonic() + rest_s)
-        self._survey = self._with_failures(self._survey)
+        self._survey, self._survey_at = self._with_failures(self._survey), 0

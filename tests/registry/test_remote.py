@@ -4,16 +4,11 @@ import asyncio
 import base64
 import ssl
 import traceback
-from datetime import UTC, datetime, timedelta
-from ipaddress import ip_address
 from types import SimpleNamespace
 from uuid import UUID
 
 import pytest
 from aiohttp import web
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 from structlog.testing import capture_logs
 
 from gateway.registry.connect import open_registry
@@ -22,6 +17,7 @@ from gateway.registry.interface import RegistryRefusal, RegistryUnavailable
 from gateway.registry.remote import RemoteRegistry
 from gateway.registry.transport import Credentials
 from tests.registry.support import optional, record, serving_registry
+from tests.support.certificates import write_certificate
 
 ORDER = record(qty="int")
 NOTED = record(qty="int", note=optional("string"))
@@ -204,20 +200,6 @@ def test_a_token_file_is_read_again_for_each_request(connect, front, tmp_path):
         "Bearer first",
         "Bearer second",
     ]
-
-
-def write_certificate(folder, name):
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
-    certificate = (
-        x509.CertificateBuilder(subject, subject, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
-        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))]), critical=False)
-        .sign(key, hashes.SHA256())
-    )
-    pem, path = serialization.Encoding.PEM, folder / f"{name}.pem"
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    path.write_bytes(certificate.public_bytes(pem) + private)
-    return str(path)
 
 
 def test_mutual_tls_checks_both_sides(registry, tmp_path):

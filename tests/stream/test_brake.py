@@ -1,0 +1,50 @@
+"""`halt_above`."""
+
+from collections import Counter
+
+import pytest
+
+from gateway.stream.batch import Batch
+from gateway.stream.brake import Brake
+from tests.support.rig import order
+
+
+def batch(good, bad):
+    return [Batch(0, writes={"out": [None] * good}, missed=Counter(out=bad))]
+
+
+@pytest.mark.parametrize(
+    ("share", "history", "halted"),
+    [
+        pytest.param(0.1, [(0, 1)], False, id="one-bad-record-says-nothing"),
+        pytest.param(0.1, [(0, 1)] * 11, True, id="a-trickle-of-bad-records"),
+        pytest.param(0.1, [(900, 100)], False, id="at-the-limit"),
+        pytest.param(0.1, [(10**6, 0), (0, 200)], True, id="old-good-records-do-not-hide-a-flood"),
+        pytest.param(0.1, [(0, 500), (10, 0)], False, id="a-halted-batch-is-not-counted"),
+        pytest.param(0, [(5000, 1)], True, id="zero-allows-none"),
+        pytest.param(None, [(0, 5000)], False, id="off"),
+    ],
+)
+def test_when_it_halts(share, history, halted):
+    brake = Brake(share)
+
+    verdicts = [brake.halts(batch(good, bad)) for good, bad in history]
+
+    assert bool(verdicts[-1]) == halted
+
+
+def test_only_the_failing_output_pauses_and_a_commit_ends_it(rig):
+    rig.contract["halt_above"] = 0.1
+    rig.versions[2]["rules"]["mistake"] = "message.total.currency != 'EUR'"
+    rig.create_source()
+    rig.start()
+
+    rig.send(*map(order, range(500)))
+    rig.wait_for_records(rig.v1, 500)
+    assert "over halt_above" in rig.wait_for_hold(rig.v2, "halted")["message"]
+    assert len(rig.read(rig.dlq)) <= 10
+
+    del rig.versions[2]["rules"]["mistake"]
+    rig.save()
+    rig.assert_exactly_once()
+    assert len(rig.read(rig.v2)) >= 490
