@@ -9,6 +9,8 @@ from gateway.schema.values import Timestamp, ValueFault
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EPOCH_DAY = _EPOCH.toordinal()
 _SECOND = 10**9
+_from_text, _new = datetime.fromisoformat, object.__new__
+_set_nanos, _set_text = (vars(Timestamp)[slot].__set__ for slot in ("nanos", "text"))
 _match = re.compile(
     r"\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(?:\.(\d++))?(?:[Zz]|[+-]\d\d:[0-5]\d)", re.ASCII
 ).fullmatch
@@ -23,13 +25,29 @@ def read_date_time(text: str) -> Timestamp:
         # As in POSIX time, a leap second counts as the second after it.
         leap = text[17:19] == "60"
         try:
-            span = datetime.fromisoformat((f"{text[:17]}59{text[19:]}" if leap else text).upper()) - _EPOCH
+            span = _from_text((f"{text[:17]}59{text[19:]}" if leap else text).upper()) - _EPOCH
         except ValueError:
             pass
         else:
             seconds = span.days * 86_400 + span.seconds + leap
             return Timestamp(seconds * _SECOND + int(fraction[:9].ljust(9, "0")), text)
     raise ValueFault("wrong-type", "expected an RFC 3339 date-time with a zone, in the years 1 to 9999")
+
+
+def read_valid_date_time(text: str) -> Timestamp:
+    """A quicker `read_date_time`, for text that is known to be RFC 3339."""
+    # datetime would cut a seventh digit off.
+    if len(text) > 27 and text[20:27].isdigit():
+        return read_date_time(text)
+    try:
+        span = _from_text(text) - _EPOCH
+    except ValueError:
+        return read_date_time(text)
+    # A frozen dataclass's __init__ would take as long as all the rest.
+    value = _new(Timestamp)
+    _set_nanos(value, (span.days * 86_400 + span.seconds) * _SECOND + span.microseconds * 1000)
+    _set_text(value, text)
+    return value
 
 
 def write_date_time(value: Timestamp) -> str:

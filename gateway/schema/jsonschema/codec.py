@@ -16,7 +16,7 @@ from gateway.schema.jsonschema.text import dump, load
 from gateway.schema.jsonschema.validation import Validator, require_enforceable
 from gateway.schema.logical import Convert, from_wire, to_wire
 from gateway.schema.model import Schema
-from gateway.schema.rfc3339 import read_date, read_date_time, write_date, write_date_time
+from gateway.schema.rfc3339 import read_date, read_valid_date_time, write_date, write_date_time
 from gateway.schema.types import (
     DATE_TIME,
     LONG,
@@ -29,11 +29,15 @@ from gateway.schema.types import (
     Union,
     join_path,
     logical_name,
+    without_null,
 )
 from gateway.schema.values import NULLS, UNDECLARED, Branch, ValueFault
 
 Undeclared: TypeAlias = Literal["drop", "reject", "keep"]
 
+_IS_LONG = "type({0}) is int and {0}.bit_length() < 64"
+# For more, it is quicker to merge the object into a dict of Nones than to look for each.
+_FEW_OPTIONAL_FIELDS = 4
 # What the parser gives for a value of each type. For the rest, it is text.
 _CLASSES: dict[str, tuple[type, ...]] = {
     "null": (type(None),),
@@ -175,11 +179,10 @@ class _Reading(_Emitter):
 
     def _leaf(self, type_: Scalar, value: str) -> str:
         if type_ == LONG:
-            fits = f"type({value}) is int and {-(2**63)} <= {value} < {2**63}"
-            return f"({value} if {fits} else {self._constant(_whole)}({value}))"
+            return f"({value} if {_IS_LONG.format(value)} else {self._constant(_whole)}({value}))"
         if type_ == NUMBER:
             return f"({self._constant(Decimal)}({value}) if type({value}) is int else {value})"
-        read = _base64_reader(type_) or {DATE_TIME: read_date_time, DATE: read_date}.get(type_)
+        read = _base64_reader(type_) or {DATE_TIME: read_valid_date_time, DATE: read_date}.get(type_)
         return f"{self._constant(read)}({value})" if read else value
 
     def _record(self, body: Block, record: Record, path: str) -> None:
@@ -188,30 +191,36 @@ class _Reading(_Emitter):
         if self._cycles.holds_itself(record):
             body.line("depth += 1")
             body.line(f"if depth > {MAX_NESTING}: raise {self._constant(too_deep)}()")
-        has_nulls = any(member.none_means == "either" for member in record.fields.values())
-        if has_nulls:
+        members = record.fields.values()
+        either = [self._constant(member.name) for member in members if member.none_means == "either"]
+        if either:
             body.line("nulls = []")
-        for member in record.fields.values():
+        for key in either:
+            body.line(f"if v.get({key}, 0) is None: nulls.append({key})")
+        optional = [member.name for member in members if member.none_means != "null"]
+        if len(optional) > _FEW_OPTIONAL_FIELDS:
+            body.line(f"v = {self._constant(dict.fromkeys(optional))} | v")
+        else:
+            for key in map(self._constant, optional):
+                body.line(f"if {key} not in v: v[{key}] = None")
+        for member in members:
             self._field(body, member, join_path(path, member.name))
         body.note = ""
         if record.open:
             body.line(f"if len(v) > {len(record.fields)}: {self._constant(self._sorter(record, path))}(v)")
-        if has_nulls:
+        if either:
             body.line(f"if nulls: v[{self._constant(NULLS)}] = nulls")
         body.line("return v")
 
     def _field(self, body: Block, member: Field, path: str) -> None:
-        body.note, key = member.name, self._constant(member.name)
-        code = self._code(member.type, "x", path)
-        if member.none_means == "either":
-            body.line(f"x = v.get({key})")
-            body.line(f"if x is None and {key} in v: nulls.append({key})")
-            body.line(f"v[{key}] = {code}")
-        elif code != "x":
-            body.line(f"x = v[{key}]" if member.none_means == "null" else f"x = v.get({key})")
-            body.line(f"v[{key}] = {code}")
-        elif member.none_means == "absent":
-            body.line(f"if {key} not in v: v[{key}] = None")
+        body.note, key, type_ = member.name, self._constant(member.name), without_null(member.type)
+        if (code := self._code(type_, "x", path)) == "x":
+            return
+        conditions = [] if type_ is member.type else ["x is not None"]
+        if type_ == LONG:
+            conditions.append(f"not ({_IS_LONG.format('x')})")
+        body.line(f"x = v[{key}]")
+        body.line(f"if {' and '.join(conditions) or True}: v[{key}] = {code}")
 
     def _sorter(self, record: Record, path: str) -> Callable[[dict[str, Any]], None]:
         fields, policy, report = record.fields, self._undeclared, self._report

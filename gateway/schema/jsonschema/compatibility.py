@@ -19,6 +19,7 @@ from gateway.schema.jsonschema.graph import (
     conjuncts,
     declarations,
     declared_names,
+    is_sealed,
     kind_of_json,
     map_subschemas,
     required_names,
@@ -203,7 +204,7 @@ class _Checker:
         for name in dict.fromkeys([*declared_names([reader]), *written]):
             is_read = name in reader.get("properties", ())
             old = [each for part in writer for each in self._covering(part, name)]
-            if name not in written and _is_sealed(writer, name):
+            if name not in written and is_sealed(writer, name):
                 continue
             # Lenient: a writer is trusted to send only what it declares, and a reader to skip the rest.
             if self._lenient and not (is_read and name in written) and (not is_read or _is_free(old)):
@@ -225,7 +226,7 @@ class _Checker:
         old = [
             each for part in writer for each in _rest(part, "additionalProperties", "unevaluatedProperties")
         ]
-        sealed = _is_sealed(writer, None)
+        sealed = is_sealed(writer)
         for pattern, new in patterns.items():
             if pattern in old_patterns:
                 yield from _under("[]", self.check(new, [old_patterns[pattern]]))
@@ -325,17 +326,6 @@ def _rest(node: Node, additional: str, unevaluated: str) -> list[Node]:
 
 def _is_free(nodes: Sequence[Node]) -> bool:
     return not any(keyword in ASSERTIONS for node in nodes for keyword in node.keywords)
-
-
-def _is_sealed(writer: Sequence[Node], name: str | None) -> bool:
-    """Whether `unevaluatedProperties: false` keeps out this name, or else all that are not declared."""
-    for part in writer:
-        if "unevaluatedProperties" in part and not part["unevaluatedProperties"].kinds:
-            inside = closure([part], IN_PLACE)
-            takes_more = stated_in(inside, "patternProperties") or stated_in(inside, "additionalProperties")
-            if not takes_more and len(stated_in(inside, "unevaluatedProperties")) == 1:
-                return name not in declared_names(inside)
-    return False
 
 
 def _all_values(kinds: Kinds) -> list[Any] | None:

@@ -27,10 +27,21 @@ def to_latest(root: Node, warnings: list[str], obstacles: list[SchemaError]) -> 
             warnings.append(f"{said}, at {where}")
             if tags_on(closure(node.children(ignored))):
                 obstacles.append(node.error(f"{said}, and so the tags there; name a later draft in $schema"))
-        kept = {keyword: value for keyword, value in node.keywords.items() if keyword not in ignored}
-        return map_subschemas(_respelled(kept), lambda _steps, child: copy(child, None))
+        return map_subschemas(_respelled(_effective(node)), lambda _steps, child: copy(child, None))
 
     return rewrite(root, None, restate)
+
+
+def without_ignored(root: Node) -> Node:
+    """Return the graph in its own draft, less the keywords that the draft gives no meaning."""
+    return rewrite(
+        root, None, lambda node, _, copy: map_subschemas(_effective(node), lambda _, child: copy(child, None))
+    )
+
+
+def _effective(node: Node) -> dict[str, Any]:
+    ignored = _ignored(node)
+    return {keyword: value for keyword, value in node.keywords.items() if keyword not in ignored}
 
 
 def _ignored(node: Node) -> list[str]:

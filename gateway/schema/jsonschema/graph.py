@@ -163,6 +163,17 @@ def required_names(nodes: Iterable[Node]) -> dict[str, None]:
     return dict.fromkeys(name for node in nodes for name in node.get("required", ()))
 
 
+def is_sealed(nodes: Iterable[Node], name: str | None = None) -> bool:
+    """Whether `unevaluatedProperties: false` keeps out this name, or else all that are not declared."""
+    for part in nodes:
+        if "unevaluatedProperties" in part and not part["unevaluatedProperties"].kinds:
+            inside = closure([part], IN_PLACE)
+            takes_more = stated_in(inside, "patternProperties") or stated_in(inside, "additionalProperties")
+            if not takes_more and len(stated_in(inside, "unevaluatedProperties")) == 1:
+                return name not in declared_names(inside)
+    return False
+
+
 def rewrite(
     root: Node, state: State, change: Callable[[Node, State, Callable[[Node, State], Node]], dict[str, Any]]
 ) -> Node:

@@ -6,6 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 from urllib.parse import unquote, urljoin
 
+from gateway.schema.avro.parse import MAX_SCHEMA_DEPTH
 from gateway.schema.jsonschema.graph import DEFINITIONS, IN_PLACE, TAGS, Node, map_subschemas
 from gateway.schema.jsonschema.source import Source, Steps
 from gateway.schema.model import SchemaError
@@ -71,6 +72,8 @@ class _Linker:
     def _node(self, source: Source, steps: Steps, stated: Any, base: str) -> Node:
         if known := self._nodes.get((source, steps)):
             return known
+        if len(steps) > MAX_SCHEMA_DEPTH:
+            raise source.error(f"the schema is nested over {MAX_SCHEMA_DEPTH} deep", steps)
         node = self._nodes[source, steps] = Node({}, source, steps)
         if isinstance(stated, bool):
             node.boolean, node.keywords = stated, {} if stated else {"enum": []}

@@ -1,5 +1,6 @@
 """From a JSON Schema's text to its graph and type, and back to text."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
@@ -27,6 +28,10 @@ class JsonSchema(Schema):
 
 
 def parse_json_schema(text: str, references: Mapping[str, str] = MappingProxyType({})) -> JsonSchema:
+    for name in references:
+        # How a registry passes on a second schema of one name.
+        if (clash := re.fullmatch(r"(.*) \(\d+\)", name)) and clash[1] in references:
+            raise SchemaError(f"the reference {clash[1]!r} stands for two different schemas")
     source = read_source("", text)
     written = link(source, [read_source(name, each, source.draft) for name, each in references.items()])
     warnings: list[str] = []
@@ -66,14 +71,16 @@ def normal_form(schema: Schema) -> str:
 
 
 def resolved_form(schema: Schema) -> str:
-    return standalone_text(*portable_graph(schema)) if schema.references else compact_form(schema)
+    if not schema.references:
+        return compact_form(schema)
+    parsed, draft = as_json_schema(schema), single_draft(schema)
+    return standalone_text(parsed.written if draft else parsed.root, draft or LATEST)
 
 
-def portable_graph(schema: Schema) -> tuple[Node, int]:
-    """Return the graph and its draft: the schema's own, or 2020-12 where its files differ."""
-    parsed = as_json_schema(schema)
-    drafts = {node.source.draft for node in closure([parsed.written])}
-    return (parsed.written, drafts.pop()) if len(drafts) == 1 else (parsed.root, LATEST)
+def single_draft(schema: Schema) -> int | None:
+    """Return the draft of all the schema's files, unless they differ."""
+    drafts = {node.source.draft for node in closure([as_json_schema(schema).written])}
+    return drafts.pop() if len(drafts) == 1 else None
 
 
 def standalone_text(root: Node, draft: int) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from gateway.schema.convert import branches_of
+from gateway.schema.jsonschema.drafts import without_ignored
 from gateway.schema.jsonschema.graph import (
     IN_PLACE,
     LIMITS,
@@ -13,8 +14,8 @@ from gateway.schema.jsonschema.graph import (
     map_subschemas,
     rewrite,
 )
-from gateway.schema.jsonschema.parse import portable_graph, resolved_form, standalone_text
-from gateway.schema.jsonschema.source import Steps
+from gateway.schema.jsonschema.parse import as_json_schema, resolved_form, single_draft, standalone_text
+from gateway.schema.jsonschema.source import LATEST, Steps
 from gateway.schema.model import Schema
 from gateway.schema.types import PROTECTED_MARK, Array, Field, Map, Record, Type, children, reachable
 
@@ -43,9 +44,11 @@ def protected_form(schema: Schema, marks: Mapping[Owner, str], changed: Collecti
     """
     if not marks and not changed:
         return resolved_form(schema)
-    root, draft = portable_graph(schema)
+    parsed, draft = as_json_schema(schema), single_draft(schema)
+    root = without_ignored(parsed.written) if draft else parsed.root
     relaxer = _Relaxer(schema.type, marks, {*marks, *changed})
-    return standalone_text(rewrite(root, _Use(frozenset(branches_of(schema.type))), relaxer.relax), draft)
+    relaxed = rewrite(root, _Use(frozenset(branches_of(schema.type))), relaxer.relax)
+    return standalone_text(relaxed, draft or LATEST)
 
 
 class _Use(NamedTuple):

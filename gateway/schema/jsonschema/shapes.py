@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 
+from gateway.schema.avro.parse import MAX_SCHEMA_DEPTH
 from gateway.schema.convert import branches_of
 from gateway.schema.fit import Fitters
 from gateway.schema.jsonschema.graph import (
@@ -19,6 +20,7 @@ from gateway.schema.jsonschema.graph import (
     conjuncts,
     declarations,
     declared_names,
+    is_sealed,
     required_names,
     tags_on,
     unique_name,
@@ -51,7 +53,7 @@ NUMBER = Scalar("bytes", Logical("big-decimal"))
 DATE = Scalar("int", Logical("date"))
 _FORMATS = {"date-time": DATE_TIME, "date": DATE, "uuid": Scalar("string", Logical("uuid"))}
 _CONNECT_DECIMAL = "org.apache.kafka.connect.data.Decimal"
-MAX_SUBSCHEMA_VISITS = 1_000_000
+MAX_SUBSCHEMA_VISITS = 300_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,6 +109,8 @@ class Shapes:
         # Only a record can hold itself, so a list or map that does is untyped from there on.
         if kinds == ALL_KINDS or key in self._open:
             return _Shape(ANY, tags_on(closure(every)))
+        if len(self._open) > MAX_SCHEMA_DEPTH:
+            raise SchemaError(f"lists and maps are nested over {MAX_SCHEMA_DEPTH} deep")
         self._open.add(key)
         shapes = [_Shape(type_) for kind, type_ in (("null", NULL), ("boolean", BOOLEAN)) if kind in kinds]
         if kinds & {"integer", "fraction"}:
@@ -198,8 +202,8 @@ def _describes_object(node: Node) -> bool:
     return any(keyword in node for keyword in ("properties", "required", *OF_OTHER_PROPERTIES))
 
 
-def _is_closed(sure: Iterable[Node]) -> bool:
-    return any(
+def _is_closed(sure: Sequence[Node]) -> bool:
+    return is_sealed(sure) or any(
         "additionalProperties" in node
         and not any(each.kinds for each in node.children(OF_OTHER_PROPERTIES[:2]))
         for node in sure
@@ -228,14 +232,17 @@ def _past_long(nodes: Iterable[Node]) -> bool:
     return any(isinstance(each, int | Decimal) and not -(2**63) <= each < 2**63 for each in stated)
 
 
-def _symbols(sure: Iterable[Node]) -> list[str] | None:
-    """Return the only strings that can be valid, if they are listed."""
+def _symbols(sure: Iterable[Node], known: dict[Node, list[str] | None]) -> list[str] | None:
+    """Return the only strings that can be valid, if they are listed. `known` keeps each branch's answer."""
     lists = []
     for node in sure:
         if node.values is not None:
             lists.append([value for value in node.values if isinstance(value, str)])
         for branches in node.choices:
-            inner = [_symbols(conjuncts([branch])) for branch in branches if "string" in branch.kinds]
+            for branch in branches:
+                if branch not in known:
+                    known[branch] = _symbols(conjuncts([branch]), known) if "string" in branch.kinds else []
+            inner = [known[branch] for branch in branches]
             if None not in inner:
                 lists.append([symbol for each in inner for symbol in each or ()])
     if not lists:
@@ -245,7 +252,7 @@ def _symbols(sure: Iterable[Node]) -> list[str] | None:
 
 
 def _string(sure: Sequence[Node], name: str) -> Type:
-    if symbols := _symbols(sure):
+    if symbols := _symbols(sure, {}):
         return Enum(_title(sure) or name, tuple(symbols))
     for node in sure:
         if decimal := connect_decimal(node):
@@ -288,7 +295,7 @@ def _positions(name: str, branches: Sequence[list[Node]]) -> dict[str, int] | No
     positions: dict[str, int] = {}
     for position, parts in enumerate(branches):
         stated = conjuncts(declarations(parts, name))
-        symbols = _symbols(stated) if common_kinds(stated) == {"string"} else None
+        symbols = _symbols(stated, {}) if common_kinds(stated) == {"string"} else None
         if not symbols or name not in required_names(parts) or positions.keys() & symbols:
             return None
         positions |= dict.fromkeys(symbols, position)

@@ -10,8 +10,9 @@ from gateway.schema.values import ValueFault
 
 MAX_NESTING = 200  # jiter's own limit.
 _BOM = b"\xef\xbb\xbf"
-# With signs and points left out, a number's outline is 0s, or 0s, an e and 0s, and then a comma.
-_OUTLINE = bytes.maketrans(b"123456789E]} \t\r\n", b"000000000e,,,,,,")
+# A number's outline is 0s, or 0s, an e and 0s, and then a comma.
+# The first look is quick and errs toward yes: it takes in strings, and counts signs and points as digits.
+_OUTLINE = bytes.maketrans(b"123456789+-.E]} \t\r\n", b"000000000000e,,,,,,")
 _LONG_DIGITS = b"0" * (MAX_DECIMAL_DIGITS + 1)
 _has_long_exponent = re.compile(rb"e0000+(?![^,])").search
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
@@ -37,7 +38,8 @@ class BadJson(ValueFault):
 def load(content: bytes) -> Any:
     """Numbers with a fraction or an exponent are Decimals. Raises BadJson."""
     # Checked before parsing, because arithmetic on such numbers can take minutes.
-    if _has_huge_number(content) and _has_huge_number(_STRING.sub(b"", content)):
+    suspect = _is_huge(content.translate(_OUTLINE))
+    if suspect and _is_huge(_STRING.sub(b"", content).translate(_OUTLINE, b"+-.")):
         limits = f"over {MAX_DECIMAL_DIGITS:,} digits, or over 3 in its exponent"
         raise BadJson("out-of-range", f"a number has {limits}")
     try:
@@ -58,11 +60,9 @@ def load(content: bytes) -> Any:
     raise BadJson(rule, message, *(max(int(n), 1) for n in (position.groups() if position else ())))
 
 
-def _has_huge_number(content: bytes) -> bool:
-    outline = content.translate(_OUTLINE, b"+-.")
-    if len(outline) > MAX_DECIMAL_DIGITS and _LONG_DIGITS in outline:
-        return True
-    return _has_long_exponent(outline) is not None
+def _is_huge(outline: bytes) -> bool:
+    too_long = len(outline) > MAX_DECIMAL_DIGITS and _LONG_DIGITS in outline
+    return too_long or _has_long_exponent(outline) is not None
 
 
 def dump(document: Any) -> bytes:

@@ -18,6 +18,7 @@ from gateway.schema.jsonschema.graph import (
     kind_of_json,
     map_subschemas,
     rewrite,
+    stated_in,
     to_document,
 )
 from gateway.schema.jsonschema.parse import as_json_schema
@@ -33,6 +34,7 @@ _EXACT = Context(prec=MAX_PREC)
 _MAX_STATED_CHARACTERS = 100
 # Keywords that fail as a whole, whatever their subschema found.
 _OPAQUE = ("not", "contains", "propertyNames", "unevaluatedProperties", "unevaluatedItems")
+_INVALID = "not-allowed", "the value is not valid under the schema"
 _UNDECLARED = "undeclared-field", "the schema allows no other properties here"
 _FAULTS = {
     "required": ("missing-field", "the field is required"),
@@ -57,7 +59,7 @@ def require_enforceable(schema: Schema) -> None:
             stated = node.get(keyword, ())
             for pattern in [stated] if isinstance(stated, str) else stated:
                 try:
-                    _compile({"pattern": pattern})
+                    _compile(node.with_keywords({"pattern": pattern}))
                 except SchemaError:
                     message = "cannot be matched in linear time: it may have no lookaround or backreference"
                     raise node.error(f"the pattern {pattern!r} is invalid, or {message}", keyword) from None
@@ -68,11 +70,14 @@ class Validator:
 
     def __init__(self, root: Node) -> None:
         self._root = root
-        self.is_valid: Callable[[Any], bool] = _compile(to_document(root)).is_valid
+        self.is_valid: Callable[[Any], bool] = _compile(root).is_valid
 
     def fault(self, document: Any) -> ValueFault:
         """Say why a document is not valid."""
-        return self._explainer.fault(document, "")
+        try:
+            return self._explainer.fault(document, "")
+        except RecursionError:
+            return ValueFault(*_INVALID)
 
     @cached_property
     def _explainer(self) -> _Explainer:
@@ -90,7 +95,7 @@ class _Explainer:
         self._choices: dict[Node, tuple[str, list[Node]]] = {}
         self._root = rewrite(root, None, self._with_conditions)
         self._moved = {node["$ref"] for node in closure([self._root]) if "$ref" in node} - {self._root}
-        self._validator = _compile(to_document(self._root))
+        self._validator = _compile(self._root)
 
     def _with_conditions(self, node: Node, _: None, copy: Callable[[Node, None], Node]) -> dict[str, Any]:
         keywords = map_subschemas(node.keywords, lambda _steps, child: copy(child, None))
@@ -110,7 +115,7 @@ class _Explainer:
             self._validator.validate(document)
         except jsonschema_rs.ValidationError as error:
             return self._explained(error, document, path)
-        return ValueFault("schema", "the value is not valid under the schema", path)
+        return ValueFault(*_INVALID, path)
 
     def _explained(self, error: jsonschema_rs.ValidationError, value: Any, path: str) -> ValueFault:
         node, keyword = self._root, ""
@@ -171,15 +176,15 @@ def _could_mean(branch: Node, value: Any) -> bool:
     )
 
 
-def _compile(document: Any) -> jsonschema_rs.Validator:
+def _compile(root: Node) -> jsonschema_rs.Validator:
     import jsonschema_rs
 
     try:
         return jsonschema_rs.Draft202012Validator(
-            document,
+            to_document(root),
             validate_formats=True,
             pattern_options=jsonschema_rs.RegexOptions(),
-            keywords={"uniqueItems": _UniqueItems},
+            keywords={"uniqueItems": _UniqueItems} if stated_in(closure([root]), "uniqueItems") else None,
             offline=True,
         )
     except (ValueError, jsonschema_rs.ReferencingError) as error:

@@ -8,12 +8,14 @@ from random import Random
 import jsonschema
 import pytest
 
+from gateway import cel
 from gateway.schema.avro.parse import parse_avro
 from gateway.schema.convert import Converters, Mismatch
 from gateway.schema.generate import generate
 from gateway.schema.jsonschema.codec import decoder, encoder
+from gateway.schema.jsonschema.protected import protected_form
 from gateway.schema.plain import to_plain
-from gateway.schema.values import Branch, Timestamp, ValueFault
+from gateway.schema.values import Branch, Timestamp, ValueFault, bare
 from tests.schema.jsonschema.support import (
     CLOSED,
     MOMENT,
@@ -173,6 +175,21 @@ def test_what_a_migration_built_is_held_to_the_target():
     assert fault_of(encode, built | {"at": Timestamp(10**30)}) == ("out-of-range", "at")
 
 
+def test_a_protected_value_is_held_to_the_outputs_schema():
+    schema = parse(obj(a=TEXT | {"format": "email"}, b=TEXT | {"maxLength": 1}))
+    output = parse(json.loads(protected_form(schema, {("message", "a"): "mask"})))
+    write = encoder(schema, validate=True, output=output)
+
+    assert write({"a": "***", "b": None}) == b'{"a":"***"}'
+    assert fault_of(write, {"a": "***", "b": "CANARY"}) == ("maxLength", "b")
+
+
+def test_a_fault_under_hundreds_of_choices_is_still_a_fault():
+    tree = parse({"anyOf": [{"oneOf": [{"anyOf": [obj(a={"$ref": "#"})]}]}]})
+
+    assert fault_of(decoder(tree), b'{"a":' * 190 + b"1" + b"}" * 190, 0) == ("not-allowed", "")
+
+
 def test_names_are_never_source_code():
     name = "'\"\n{x}); raise SystemExit #"
     schema, content = parse(obj(**{name: MOMENT})), json.dumps({name: "2026-01-01T00:00:00Z"})
@@ -306,3 +323,19 @@ def test_random_schemas_agree_with_another_validator_and_lose_nothing():
             assert oracle.is_valid(document), (stated, document)
             assert json.loads(write(value)) == document, (stated, document)
     assert valid > 2000
+
+
+@pytest.mark.parametrize(
+    ("members", "rule"),
+    [
+        ('"total":0.30', "message.total == 0.1 * decimal(3) && message.id + 1 == 2"),
+        ('"at":"2026-03-01T09:00:00+09:00"', "message.at == timestamp('2026-03-01T00:00:00Z')"),
+        ('"note":null', "!has(message.note) && !has(message.total) && message.note == null"),
+        ('"event":{"kind":"refund","cents":5}', "message.event.kind == 'refund' && message.event.cents == 5"),
+        ('"free":{"a":[1.5,"x"]}', "message.free.a[0] > 1 && message.free.a[1] == 'x'"),
+    ],
+)
+def test_rules_are_typed_by_the_schema(members, rule):
+    holds = cel.compile_expression(cel.check(rule, {"message": cel.cel_type(SCHEMA.type)}))
+
+    assert holds({"message": bare(decode(order(members), 0))}) is True

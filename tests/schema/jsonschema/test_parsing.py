@@ -56,6 +56,7 @@ def accepts(schema, value):
         ('{"$ref": "#/$defs/a", "$defs": {"a": {"type": 5}}}', "/$defs/a/type", 1, 47),
         ('{"maximum": 1e99999}', "exponent", 1, 1),
         ("[" * 5000, "nested", 1, 202),
+        ('{"items":' * 190 + "{}" + "}" * 190, "nested over 100", 1, 910),
         ("[]", "an object, true or false", 1, 1),
     ],
 )
@@ -133,6 +134,11 @@ def test_a_missing_reference_is_named_from_the_schemas_folder():
         parse({"$ref": "lib/a.json"}, {"lib/a.json": {"$ref": "b.json#/x"}})
 
     assert raised.value.name == "lib/b.json"
+
+
+def test_one_name_for_two_schemas_is_refused():
+    with pytest.raises(SchemaError, match="two different schemas"):
+        parse({"$ref": "a.json"}, {"a.json": TEXT, "a.json (1)": WHOLE})
 
 
 def test_forms_keep_digits_and_ignore_spelling():
