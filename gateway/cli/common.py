@@ -69,10 +69,15 @@ def _address(_context: click.Context, _parameter: click.Parameter, stated: str) 
 
 
 def listen_option() -> Decorator:
-    described = "Where to serve. The API has no authentication."
+    described = "Where to serve. Any address but loopback needs GATEWAY_HTTP_TOKEN."
     return option(
         "--listen", default="127.0.0.1:8081", metavar="HOST:PORT", callback=_address, help=described
     )
+
+
+def allow_host_option() -> Decorator:
+    described = "A name by which clients with no token reach it, beside localhost and IP addresses."
+    return option("--allow-host", "allowed_hosts", multiple=True, metavar="NAME", help=described)
 
 
 def registry_option() -> Decorator:

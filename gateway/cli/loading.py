@@ -40,7 +40,7 @@ def one_contract_in(folder: Path) -> Contract:
 
 def configured_keys() -> Keys | None:
     """Secrets have no flag, because command lines are visible to other users."""
-    variable, text = _secret_setting("GATEWAY_SECRET")
+    variable, text = secret_setting("GATEWAY_SECRET")
     previous = _previous_keys()
     if text is None and previous:
         raise Failure("previous secrets are set, but GATEWAY_SECRET is not", ExitCode.MISUSE)
@@ -48,7 +48,7 @@ def configured_keys() -> Keys | None:
 
 
 def _previous_keys() -> list[Keys]:
-    variable, text = _secret_setting("GATEWAY_PREVIOUS_SECRETS")
+    variable, text = secret_setting("GATEWAY_PREVIOUS_SECRETS")
     secrets = [line for line in (text or "").split("\n") if line.strip()]
     if len(secrets) == 1 and not variable.endswith("_FILE"):
         # A comma can also be part of a secret, so it only separates what could be whole secrets.
@@ -57,7 +57,7 @@ def _previous_keys() -> list[Keys]:
     return [_keys(variable, secret) for secret in secrets]
 
 
-def _secret_setting(variable: str) -> tuple[str, str | None]:
+def secret_setting(variable: str) -> tuple[str, str | None]:
     """Return which of a variable and its _FILE form is set, and the text that it gives."""
     text, file = os.environ.get(variable), os.environ.get(f"{variable}_FILE")
     if text and file:

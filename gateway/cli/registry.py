@@ -15,6 +15,7 @@ from gateway.cli.common import (
     Decorator,
     ExitCode,
     Failure,
+    allow_host_option,
     bootstrap_option,
     format_option,
     listen_option,
@@ -68,22 +69,32 @@ def registry() -> None:
 @registry.command()
 @bootstrap_option()
 @listen_option()
+@allow_host_option()
 @_topic_option()
 @log_options()
-def serve(bootstrap: str, listen: tuple[str, int], topic: str, log_level: str, log_format: str) -> None:
+def serve(
+    bootstrap: str,
+    listen: tuple[str, int],
+    allowed_hosts: tuple[str, ...],
+    topic: str,
+    log_level: str,
+    log_format: str,
+) -> None:
     """Serve Confluent's Schema Registry API, /healthz and /readyz until SIGTERM."""
     import structlog
     from aiohttp import web
 
+    from gateway.cli.serving import http_access
     from gateway.logs import configure_logging
     from gateway.registry.server import build_app
 
     configure_logging(log_level, log_format)
     host, port = listen
+    access = http_access(host, allowed_hosts)
     with _started(bootstrap, topic) as embedded:
         try:
             web.run_app(
-                build_app(embedded),
+                build_app(embedded, access),
                 host=host,
                 port=port,
                 access_log=None,
