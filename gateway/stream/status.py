@@ -106,7 +106,12 @@ def output_state(ledger: Ledger, topic: str) -> str:
 
 def count_violations(totals: Counter[Cause], found: Mapping[Violation, int]) -> None:
     for violation, count in found.items():
-        cause: Cause = (violation.stage, violation.rule, violation.field, "dlq" if violation.blocks else "warn")
+        cause: Cause = (
+            violation.stage,
+            violation.rule,
+            violation.field,
+            "dlq" if violation.blocks else "warn",
+        )
         # Field names come from any producer's schema, so their number needs a bound.
         fits = cause in totals or len(totals) < _MAX_CAUSES
         totals[cause if fits else (cause[0], cause[1], "", cause[3])] += count
