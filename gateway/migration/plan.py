@@ -7,7 +7,7 @@ from gateway.cluster import Cluster
 from gateway.contract.diagnostics import Diagnostic
 from gateway.contract.model import Contract
 from gateway.migration.plan_dry_run import DryCluster, DryRegistry
-from gateway.migration.readiness import former_source, reverted_promotion
+from gateway.migration.readiness import former_source
 from gateway.migration.refusal import listed, spot_of
 from gateway.migration.resume import hold_fix
 from gateway.migration.retire import what_remains
@@ -77,7 +77,7 @@ def _plan(cluster: DryCluster, contract: Contract, registry: DryRegistry, keys: 
     plan.new_topics = {name: topic.partitions for name, topic in cluster.created.items() if name not in known}
     plan.outputs = list(_outputs(survey, admitted))
     plan.groups = group_statuses(cluster, contract)
-    plan.warnings = [*_warnings(contract, survey, plan, keys), *reverted_promotion(cluster, contract)]
+    plan.warnings = list(_warnings(contract, survey, plan, keys))
     holds = {
         (topic, hold.code): hold for each in admitted.values() for topic, hold in each.setup.holds.items()
     }

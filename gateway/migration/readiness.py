@@ -14,6 +14,7 @@ from gateway.stream.ledger import Ledger, Promotion
 from gateway.stream.reader import Reader
 from gateway.stream.state import StateTopic
 from gateway.stream.status import output_state
+from gateway.stream.survey import former_source_of
 
 # Under load a live output is always a little behind, so it gets this long to reach a noted end.
 CATCH_UP_WAIT_S = 3.0
@@ -93,18 +94,5 @@ def _lag(
 
 
 def former_source(cluster: Cluster, contract: Contract) -> str | None:
-    """Return the source from before the promotion, if there was one."""
-    earlier = [
-        each.old_source for each in promotions(cluster, contract) if each.new_source == contract.source
-    ]
-    return earlier[-1] if earlier else None
-
-
-def reverted_promotion(cluster: Cluster, contract: Contract) -> list[str]:
-    """Return a warning if a promotion has run, and the contract has the earlier source again."""
-    return [
-        f"{each.new_source} was promoted, and the source here is {contract.source} again: what producers "
-        f"write to {each.new_source} does not reach {contract.source} until 'source' is restored"
-        for each in promotions(cluster, contract)[-1:]
-        if each.old_source == contract.source and each.new_source in stored_ledgers(cluster, contract)
-    ]
+    recorded = promotions(cluster, contract)
+    return former_source_of(contract, stored_ledgers(cluster, contract), recorded) if recorded else None

@@ -8,7 +8,7 @@ from datetime import date
 
 from gateway.cluster import Cluster
 from gateway.contract.model import Contract, Output
-from gateway.migration.readiness import Ledgers, former_source, reverted_promotion, stored_ledgers
+from gateway.migration.readiness import Ledgers, former_source, stored_ledgers
 from gateway.migration.resume import hold_fix
 from gateway.migration.status_groups import GroupStatus, group_statuses
 from gateway.migration.status_producers import Sent, versions_sent
@@ -118,7 +118,6 @@ def contract_status(
         for each in groups
         if each.running and each.topic in stopped
     ]
-    warnings += reverted_promotion(cluster, contract)
     return ContractStatus(
         contract=contract.name,
         source=contract.source,

@@ -170,6 +170,8 @@ class _Case:
             )
         elif cursor > self.cursor:
             setup = setup.model_copy(update={"skipped": (*setup.skipped, (self.cursor, cursor))})
+        if self.setup is None or self.setup.stopped or choice in ("earliest", "latest"):
+            setup = setup.model_copy(update={"backfill_end": source.stable_end[self.partition]})
         revisions = setup.revisions
         if not revisions or revisions[-1][1] != output.fingerprint:
             revisions = (*revisions, (cursor, output.fingerprint))[-_MAX_REVISIONS:]

@@ -7,7 +7,7 @@ can skip or repeat a record.
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Final
 
 UNBOUNDED: Final = 2**63
@@ -37,6 +37,19 @@ def catch_up_lane(position: int, cursors: Mapping[str, int], writable: Collectio
     live = live_lane(position, cursors, writable)
     behind = [cursors[topic] for topic in writable if live and cursors[topic] < live.start]
     return _lane(max(behind), cursors, writable, live=False) if behind else None
+
+
+def lanes_of(
+    position: int, cursors: Mapping[str, int], writable: Collection[str], backfill_ends: Mapping[str, int]
+) -> tuple[Lane | None, Lane | None]:
+    """Return what the live reader serves, and what the catch-up reader does.
+
+    Where no output is past its backfill, the foremost are a backfill too, and a rate cap is for them.
+    """
+    live = live_lane(position, cursors, writable)
+    if live and live.start < (end := min(backfill_ends.get(topic, 0) for topic in live.outputs)):
+        return None, replace(live, until=min(live.until, end))
+    return live, catch_up_lane(position, cursors, writable)
 
 
 def _lane(start: int, cursors: Mapping[str, int], writable: Collection[str], *, live: bool) -> Lane:

@@ -45,6 +45,8 @@ class OutputSetup(Stored):
     # The first source offset, and the later ranges that the operator chose to go without.
     start: int
     skipped: tuple[tuple[int, int], ...] = ()
+    # Where the source ended when the output was added, started over or switched back on.
+    backfill_end: int = 0
     # When the operator last started it over. Dead letters from before then are about other records.
     restarted_ms: int = 0
     key_id: str | None = None

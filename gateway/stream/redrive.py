@@ -18,6 +18,7 @@ from gateway.stream.batch import Batch, Transformer
 from gateway.stream.ledger import Ledger, Redrive, Redriven
 from gateway.stream.letters import original_of, read_letters, selected_outputs
 from gateway.stream.reader import Reader
+from gateway.stream.rivals import Rivals
 from gateway.stream.state import StateTopic, settled_offsets
 
 _CHUNK_LETTERS = 2000
@@ -27,6 +28,7 @@ STILL_FAILING = "still fails the contract"
 NOT_WRITTEN = "its output is held, or no longer written"
 STARTED_AGAIN = "its output or source was started again since"
 MAYBE_SUPERSEDED = "the source no longer shows whether its key has a newer value"
+TIED = "another partition or topic has a value for its key, with the same timestamp"
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +75,7 @@ class Job:
         # The latest source offset of each key that a compacted output could get, as far as is scanned.
         self._latest: dict[bytes | None, int] = {}
         self._scanned = range(0)
+        self._rivals: dict[str, Rivals] = {}
 
     def close(self) -> None:
         self._resources.close()
@@ -123,6 +126,11 @@ class Job:
         if earliest is not None:
             first = self._cluster.first_offsets(self.request.source, [self.partition])[self.partition]
             self._scanned = range(max(first, earliest), max(first, earliest))
+            self._rivals = {
+                output.topic: Rivals(self._cluster, self._contract, output, self.partition, set(self._latest))
+                for output in self._contract.outputs
+                if output.topic in compacted
+            }
 
     def _scan_source(self, ledger: Ledger) -> None:
         """Not the output: a tombstone there can be compacted away and leave no trace of its key."""
@@ -131,6 +139,8 @@ class Job:
             for run in self._source.scan({self.partition: (self._scanned.stop, end)}):
                 self._latest |= {key: r.offset() for r in run.records if (key := r.key()) in self._latest}
             self._scanned = range(self._scanned.start, end)
+        for rivals in self._rivals.values():
+            rivals.read_on()
 
     def apply(
         self,
@@ -146,8 +156,7 @@ class Job:
             for candidate in (each for each in self._chunk if topic in each.outputs):
                 if cause := self._obstacle(candidate, ledger, topics.get(topic)):
                     self._left[cause] += 1
-                elif topics[topic].compacted and self._latest[candidate.key()] != candidate.offset():
-                    # A record that compaction removed from the source was superseded too.
+                elif topics[topic].compacted and self._is_superseded(candidate, topic):
                     superseded.setdefault(topic, []).append(candidate.offset())
                 else:
                     records.append(candidate)
@@ -169,11 +178,20 @@ class Job:
         setup = ledger.setup.outputs[topic.name]
         if candidate.written_ms < setup.restarted_ms or candidate.offset() >= ledger.cursors[topic.name]:
             return STARTED_AGAIN
-        if topic.compacted and (
-            candidate.offset() not in self._scanned or candidate.key() not in self._latest
-        ):
+        if not topic.compacted:
+            return None
+        key, rivals = candidate.key(), self._rivals.get(topic.name)
+        if rivals is None or candidate.offset() not in self._scanned or key not in self._latest:
             return MAYBE_SUPERSEDED
-        return None
+        tied = rivals.latest_ms.get(key) == candidate.letter.timestamp
+        return TIED if tied and not self._is_superseded(candidate, topic.name) else None
+
+    def _is_superseded(self, candidate: _Candidate, topic: str) -> bool:
+        key, own_ms = candidate.key(), candidate.letter.timestamp
+        # A record that compaction removed from the source was superseded too.
+        return (
+            self._latest[key] != candidate.offset() or self._rivals[topic].latest_ms.get(key, own_ms) > own_ms
+        )
 
     def _deliver(
         self,

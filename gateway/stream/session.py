@@ -19,10 +19,10 @@ from gateway.registry.interface import Registry, RegistryUnavailable
 from gateway.stream.admission import admit
 from gateway.stream.batch import Batch, Stalled
 from gateway.stream.brake import Brake
-from gateway.stream.cursors import UNBOUNDED, Lane, advance, catch_up_lane, live_lane
+from gateway.stream.cursors import UNBOUNDED, Lane, advance, lanes_of
 from gateway.stream.errands import Errands
 from gateway.stream.lanes import Budget, Lanes, Stretch
-from gateway.stream.ledger import Hold, Ledger, Promotion
+from gateway.stream.ledger import Hold, Ledger
 from gateway.stream.membership import Membership
 from gateway.stream.reader import Reader
 from gateway.stream.redrive import Job
@@ -95,10 +95,7 @@ class Session:
         self._identified_at = 0.0
         self._allowance, self._allowance_at = 0.0, time.monotonic()
         self.wrote_state = False
-        promotions = [each for each in reversed(self._survey.requests) if isinstance(each, Promotion)]
-        status.promoted_from = next(
-            (p.old_source for p in promotions if p.new_source == contract.source), None
-        )
+        status.promoted_from = self._surveyor.former_source
 
     def connect(self, transactional_id: str) -> None:
         cluster, contract, enter = self._settings.cluster, self._contract, self._resources.enter_context
@@ -198,9 +195,9 @@ class Session:
         for partition, ledger in ledgers.items():
             position = ledger.progress.position if ledger.progress else 0
             if self._survey.facts.outputs:
-                lane = (live_lane if live else catch_up_lane)(
-                    position, ledger.cursors, self._writable(ledger)
-                )
+                ends = {topic: each.backfill_end for topic, each in ledger.setup.outputs.items()}
+                capped = ends if self._settings.backfill_rate else {}
+                lane = lanes_of(position, ledger.cursors, self._writable(ledger), capped)[0 if live else 1]
             else:
                 lane = Lane(outputs=(), start=position, until=UNBOUNDED, live=True) if live else None
             if lane:

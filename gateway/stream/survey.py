@@ -4,7 +4,7 @@ Any of these calls can wait on an outage, so a survey runs beside the loop and n
 """
 
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -22,6 +22,8 @@ from gateway.stream.ledger import Hold, Ledger, Promotion, Redrive, Request, Res
 from gateway.stream.schemas import ContractSchemas, fingerprint, key_id
 from gateway.stream.state import StateTopic
 from gateway.stream.topics import dead_letter_config, ensure_like, output_config
+
+_CHECK_STOPPED_EVERY_S = 10.0
 
 log = structlog.get_logger()
 
@@ -61,6 +63,8 @@ class Surveyor:
             for output in contract.outputs
         }
         self._checked_source = False
+        self.former_source: str | None = None
+        self._stopped_checked_at = -_CHECK_STOPPED_EVERY_S
 
     def survey(self, known: Mapping[int, Ledger], wanted: Collection[int]) -> Survey:
         """`known` holds the ledgers of the partitions in hand, and `wanted` those to load."""
@@ -121,23 +125,26 @@ class Surveyor:
         if problem := changed_source(self._contract, stored, requests):
             raise ContractHeld(problem)
         self._checked_source = True
+        self.former_source = former_source_of(self._contract, stored, requests)
 
     def _kept_for(self, ledgers: Mapping[int, Ledger]) -> dict[str, list[str]]:
-        """A hasty commit must not starve a consumer, so an output stops only once no group needs it."""
-        kept = {}
+        """A hasty commit must not starve a consumer, so an output is written while a group needs it."""
+        kept, now = {}, time.monotonic()
+        due = now - self._stopped_checked_at >= _CHECK_STOPPED_EVERY_S
         for output in self._contract.outputs:
-            setups = [ledger.setup.outputs.get(output.topic) for ledger in ledgers.values()]
-            if output not in self._contract.written_outputs and any(
-                each and not each.stopped for each in setups
-            ):
-                try:
-                    groups = [
-                        each.group for each in dependent_groups(self._cluster, self._contract, output.topic)
-                    ]
-                except KafkaException as exception:
-                    groups = [f"(groups cannot be listed: {describe_error(exception)})"]
-                if groups:
-                    kept[output.topic] = groups
+            setups = [each for ledger in ledgers.values() if (each := ledger.setup.outputs.get(output.topic))]
+            stopped = all(each.stopped for each in setups)
+            if output in self._contract.written_outputs or not setups or (stopped and not due):
+                continue
+            self._stopped_checked_at = now if due else self._stopped_checked_at
+            try:
+                readings = dependent_groups(self._cluster, self._contract, output.topic)
+                # A group that was between two runs comes back with offsets. A new reader has none.
+                groups = [each.group for each in readings if each.offsets or not stopped]
+            except KafkaException as exception:
+                groups = [] if stopped else [f"(groups cannot be listed: {describe_error(exception)})"]
+            if groups:
+                kept[output.topic] = groups
         return kept
 
     def _output(
@@ -219,3 +226,13 @@ def changed_source(contract: Contract, stored: Collection[str], requests: list[R
         f"the source was {', '.join(others or sorted(stored))} and is now {contract.source}: "
         "restore it, use `gateway migrate promote`, or give the new source a contract of its own"
     )
+
+
+def former_source_of(contract: Contract, stored: Collection[str], requests: Sequence[Request]) -> str | None:
+    """Return the other topic that producers may write: the one before a promotion, or before its revert."""
+    for promotion in reversed([each for each in requests if isinstance(each, Promotion)]):
+        if promotion.new_source == contract.source:
+            return promotion.old_source
+        if promotion.old_source == contract.source and promotion.new_source in stored:
+            return promotion.new_source
+    return None

@@ -1,6 +1,7 @@
 """An adopted topic, from the first derived record to the gateway's removal."""
 
 import threading
+import time
 from contextlib import contextmanager
 from itertools import count
 
@@ -94,10 +95,12 @@ def test_a_promotion_under_load_loses_and_repeats_nothing(rig, unique):
 
     path = rig.folder / "contract.yaml"
     promoted = path.read_bytes()
-    rig.save()
-    assert f"{rig.v2} was promoted" in run(rig, "plan").stdout
-    assert f"{rig.v2} was promoted" in run(rig, "status").stdout
+    rig.restart()
+    before = len(rig.read(rig.v1))
+    rig.send(order_v2(7), topic=rig.v2)
+    rig.wait_for_records(rig.v1, before + 1)
     path.write_bytes(promoted)
+    rig.restart(save=False)
 
     assert "retire --version 1" in next_step(rig)
     rig.send(order(2, currency="GBP"))
@@ -132,3 +135,18 @@ def test_promote_refuses(rig, code):
 
     assert list(refusal(rig, "promote", "--version", 2)) == [code]
     assert (rig.folder / "contract.yaml").read_bytes() == before
+
+
+def test_the_backfill_cap_holds_for_an_adopted_topic(rig):
+    adopt(rig)
+    rig.versions[2]["state"] = "shadow"
+    rig.create_source(1)
+    rig.start()
+    rig.send(*[rig.encode(order(1))] * 5000)
+    rig.versions[2]["state"] = "live"
+    rig.restart("--backfill-rate", "10")
+    wait_for(lambda: rig.status()["written"].get(rig.v2))
+    time.sleep(1)
+    assert len(rig.read(rig.v2)) < 1500
+    rig.restart()
+    rig.assert_exactly_once(rig.v2)

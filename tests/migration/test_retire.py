@@ -105,3 +105,16 @@ def test_the_edit_keeps_every_other_byte(tmp_path, before, old, new):
 def test_a_shared_value_is_not_edited(tmp_path, text):
     with pytest.raises(Refused, match="cannot-edit"):
         edit(tmp_path, f"versions: {text}")
+
+
+def test_a_hasty_retire_does_not_starve_a_group_that_was_between_runs(rig, unique):
+    rig.create_source(1)
+    rig.start()
+    rig.send(order(1))
+    commit(rig, unique, rig.v1, {0: rig.wait_for_records(rig.v1, 1)[0].offset() + 1})
+    rig.versions[1]["state"] = "retired"
+    rig.restart()
+    wait_for(lambda: rig.status()["outputs"].get(rig.v1, {}).get("state") == "stopped")
+    rig.send(order(2))
+    with member(rig, unique, rig.v1) as consumer:
+        assert take(consumer, 1)[0].key() == b"order-2"

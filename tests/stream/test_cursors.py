@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from gateway.stream.cursors import Lane, advance, catch_up_lane, live_lane
+from gateway.stream.cursors import Lane, advance, catch_up_lane, lanes_of, live_lane
 
 OUTPUTS = ("a", "b", "c", "d")
 
@@ -21,18 +21,19 @@ def test_no_order_of_holds_and_reads_skips_or_repeats_a_record(seed):
     starts = {topic: chance.choice([0, 0, chance.randrange(50)]) for topic in OUTPUTS}
     position, cursors, log_end = min(starts.values()), dict(starts), 50
     written = {topic: [] for topic in OUTPUTS}
+    backfill_ends = {topic: chance.randrange(50) for topic in OUTPUTS if seed % 2}
 
     for _ in range(100):
         log_end += chance.randrange(5)
         writable = [topic for topic in OUTPUTS if chance.random() < 0.7]
-        for choose in (live_lane, catch_up_lane):
-            if lane := choose(position, cursors, writable):
+        for reader in (1, 0):
+            if lane := lanes_of(position, cursors, writable, backfill_ends)[reader]:
                 assert set(lane.outputs) <= set(writable)
                 end = min(lane.start + chance.randrange(10), log_end)
                 position, cursors = serve(lane, position, cursors, written, end)
-    for _ in OUTPUTS:
-        for choose in (live_lane, catch_up_lane):
-            if lane := choose(position, cursors, OUTPUTS):
+    for _ in OUTPUTS * 2:
+        for reader in (1, 0):
+            if lane := lanes_of(position, cursors, OUTPUTS, backfill_ends)[reader]:
                 position, cursors = serve(lane, position, cursors, written, log_end)
 
     assert written == {topic: list(range(starts[topic], log_end)) for topic in OUTPUTS}
