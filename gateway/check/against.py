@@ -36,11 +36,9 @@ def open_baseline(against: str, checked: Path) -> Iterator[Baseline]:
 def _registry(url: str, empty_cache: Path) -> Baseline:
     """An answer kept from an earlier run could pass a change that the registry refuses today."""
     from gateway.check.registry import RegistryBaseline
-    from gateway.registry.remote import RemoteRegistry
-    from gateway.registry.transport import Credentials
+    from gateway.registry.connect import open_external
 
     try:
-        credentials = Credentials.from_environment(os.environ)
-        return RegistryBaseline(RemoteRegistry(url, credentials=credentials, cache_folder=empty_cache))
+        return RegistryBaseline(open_external(url, empty_cache))
     except ValueError as error:
         raise BadBaselineName(str(error)) from None

@@ -1,7 +1,6 @@
 """A cluster and a registry that read the real ones, and only note what they are asked to write."""
 
 from collections.abc import Iterable, Mapping
-from uuid import UUID
 
 from confluent_kafka import IsolationLevel
 from confluent_kafka.admin import OffsetSpec
@@ -11,6 +10,7 @@ from gateway.registry.embedded import EmbeddedRegistry
 from gateway.registry.interface import RegisteredSchema, Registry, RegistryRefusal
 from gateway.schema.compatibility import LEVELS, check_compatibility
 from gateway.schema.formats import parse_schema
+from gateway.schema.identifiers import IdKind, SchemaId
 from gateway.schema.model import Format
 
 
@@ -49,13 +49,22 @@ class DryRegistry:
         self._real = real
         self.actions: dict[str, str] = {}
 
-    def schema(self, identifier: int | UUID) -> RegisteredSchema | None:
+    def schema(self, identifier: SchemaId) -> RegisteredSchema | None:
         return self._real.schema(identifier) if self._real else None
 
     def revisions(self, subject: str) -> list[RegisteredSchema]:
         return self._real.revisions(subject) if self._real else []
 
-    def publish(self, subject: str, *, format: Format, text: str, compatibility: str, owner: str) -> int:
+    def publish(
+        self,
+        subject: str,
+        *,
+        format: Format,
+        text: str,
+        compatibility: str,
+        owner: str,
+        kind: IdKind = "Confluent ID",
+    ) -> SchemaId:
         history = self.revisions(subject)
         if isinstance(self._real, EmbeddedRegistry):
             holder = self._real.state.settings(subject).owner

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
-from uuid import UUID
 
 from gateway.cluster import Cluster
 from gateway.registry import registration
@@ -14,10 +13,11 @@ from gateway.registry.administration import Decision
 from gateway.registry.documents import SchemaRequest
 from gateway.registry.errors import RegistryError
 from gateway.registry.identity import ID_BASES
-from gateway.registry.interface import RegisteredSchema, RegistryRefusal, RegistryUnavailable
+from gateway.registry.interface import RegisteredSchema, RegistryRefusal, RegistryUnavailable, wrong_registry
 from gateway.registry.log import SchemaLog
 from gateway.registry.state import State, Version
 from gateway.schema.compatibility import LEVELS
+from gateway.schema.identifiers import IdKind, NativeId, SchemaId
 from gateway.schema.model import Format
 
 DEFAULT_TOPIC = "_gateway_schemas"
@@ -94,7 +94,9 @@ class EmbeddedRegistry:
                 return decision.result
         return self.write(decide)
 
-    def schema(self, identifier: int | UUID) -> RegisteredSchema | None:
+    def schema(self, identifier: SchemaId) -> RegisteredSchema | None:
+        if isinstance(identifier, NativeId):
+            raise RegistryUnavailable(wrong_registry(identifier.kind))
         # Even a deleted schema is returned: records written with it may still be on a topic.
         try:
             return self.read(lambda state: state.registered(state.schema(identifier)))
@@ -108,12 +110,23 @@ class EmbeddedRegistry:
             return []
         return [self.state.registered(self.state.schema(version.id)) for version in versions]
 
-    def publish(self, subject: str, *, format: Format, text: str, compatibility: str, owner: str) -> int:
+    def publish(
+        self,
+        subject: str,
+        *,
+        format: Format,
+        text: str,
+        compatibility: str,
+        owner: str,
+        kind: IdKind = "Confluent ID",
+    ) -> SchemaId:
+        if kind not in ("Confluent ID", "Confluent GUID"):
+            raise RegistryRefusal(wrong_registry(kind))
         if compatibility not in LEVELS:
             raise RegistryRefusal(f"{compatibility!r} is not a compatibility level")
         request = SchemaRequest(schema=text, schemaType=format)
         try:
-            return self.write(
+            schema_id = self.write(
                 lambda state: registration.publish(
                     state, subject, request, level=compatibility, owner=owner, id_base=self._id_base
                 )
@@ -122,3 +135,4 @@ class EmbeddedRegistry:
             raise RegistryRefusal(str(refusal)) from None
         except OSError as outage:  # The Protobuf compiler's.
             raise RegistryUnavailable(str(outage)) from None
+        return self.state.schema(schema_id).guid if kind == "Confluent GUID" else schema_id

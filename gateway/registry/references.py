@@ -3,7 +3,23 @@
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
+from gateway.registry.documents import MAX_REFERENCES
+from gateway.registry.interface import RegistryUnavailable
+
 Key = TypeVar("Key", bound=Hashable)
+T = TypeVar("T")
+
+
+def limited(fetch: Callable[[Key], T], schema_id: object) -> Callable[[Key], T]:
+    """Another registry could lead from reference to reference for ever."""
+    budget = iter(range(MAX_REFERENCES))
+
+    def counted(key: Key) -> T:
+        if next(budget, None) is None:
+            raise RegistryUnavailable(f"schema {schema_id} has over {MAX_REFERENCES:,} references")
+        return fetch(key)
+
+    return counted
 
 
 def flatten_references(

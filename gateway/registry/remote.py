@@ -1,7 +1,5 @@
 """A client for any registry that speaks Confluent's API."""
 
-import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 from uuid import UUID
@@ -9,17 +7,15 @@ from uuid import UUID
 import structlog
 from pydantic import Field
 
-from gateway.local import toolchain
-from gateway.registry.cache import DiskCache
-from gateway.registry.documents import MAX_REFERENCES, Document, Reference
+from gateway.registry.documents import Document, Reference
 from gateway.registry.errors import ErrorCode
+from gateway.registry.external import ExternalRegistry
 from gateway.registry.interface import RegisteredSchema, RegistryRefusal, RegistryUnavailable
-from gateway.registry.references import flatten_references
+from gateway.registry.references import flatten_references, limited
 from gateway.registry.transport import Credentials, Rejection, Transport, subject_path
+from gateway.schema.identifiers import IdKind, SchemaId
 from gateway.schema.model import Format
 
-# After a failure, cached answers are given for this long without waiting for another time-out.
-OUTAGE_MEMORY_S = 5.0
 _REFUSING_STATUSES = (409, 413, 422)
 
 log = structlog.get_logger()
@@ -30,6 +26,7 @@ class _Schema(Document):
     text: str = Field(alias="schema")
     format: Format = Field(default="AVRO", alias="schemaType")
     references: tuple[Reference, ...] = ()
+    guid: UUID | None = None
     rule_set: dict[str, Any] | None = None
 
     @property
@@ -39,6 +36,7 @@ class _Schema(Document):
 
 class _Version(_Schema):
     id: int
+    version: int
 
 
 class _Identified(Document):
@@ -49,8 +47,12 @@ class _Level(Document):
     compatibility_level: str | None = None
 
 
-class RemoteRegistry:
-    """The registry is asked first, since one that was reset gives old IDs to new schemas."""
+def _request(format: Format, text: str) -> dict[str, Any]:
+    return {"schema": text} if format == "AVRO" else {"schema": text, "schemaType": format}
+
+
+class RemoteRegistry(ExternalRegistry):
+    kinds: tuple[IdKind, ...] = ("Confluent ID", "Confluent GUID")
 
     def __init__(
         self,
@@ -61,63 +63,7 @@ class RemoteRegistry:
         timeout_s: float = 10.0,
     ) -> None:
         self._transport = Transport(url, credentials or Credentials(), timeout_s=timeout_s)
-        folder = cache_folder or toolchain.cache_folder() / "registry"
-        self._disk = DiskCache(folder, self._transport.url)
-        self._known: dict[int | UUID, RegisteredSchema] = {}
-        self._failed_at = float("-inf")
-        self.ready = False
-
-    def start(self) -> None:
-        """Ask nothing: the gateway must be able to start, from its cache, while the registry is down."""
-        self.ready = True
-
-    def close(self) -> None:
-        self.ready = False
-
-    def schema(self, identifier: int | UUID) -> RegisteredSchema | None:
-        if isinstance(identifier, int) and identifier < 0:
-            return None
-        if identifier not in self._known:
-            found = self._cached(
-                ["schema", str(identifier)], RegisteredSchema, lambda: self._fetch(identifier)
-            )
-            if found is None:
-                return None
-            self._known[identifier] = found
-        return self._known[identifier]
-
-    def revisions(self, subject: str) -> list[RegisteredSchema]:
-        return (
-            self._cached(["revisions", subject], list[RegisteredSchema], lambda: self._history(subject)) or []
-        )
-
-    def publish(self, subject: str, *, format: Format, text: str, compatibility: str, owner: str) -> int:
-        """Confluent's API has no owners, so `owner` is not recorded."""
-        request = {"schema": text} if format == "AVRO" else {"schema": text, "schemaType": format}
-        key = ["publish", subject, format, text]
-        try:
-            schema_id = self._cached(key, int, lambda: self._publish(subject, request, compatibility))
-        except RegistryRefusal:
-            self._disk.store(key, None)
-            raise
-        assert schema_id is not None
-        return schema_id
-
-    def _cached(self, key: list[str], expected: type[T], ask: Callable[[], T | None]) -> T | None:
-        in_outage = time.monotonic() - self._failed_at < OUTAGE_MEMORY_S
-        if in_outage and (kept := self._disk.load(key, expected)) is not None:
-            return kept
-        try:
-            answer = ask()
-        except RegistryUnavailable as outage:
-            self._failed_at = time.monotonic()
-            if (kept := self._disk.load(key, expected)) is None:
-                raise
-            log.warning("registry_answered_from_cache", reason=str(outage))
-            return kept
-        self._failed_at = float("-inf")
-        self._disk.store(key, answer)
-        return answer
+        super().__init__(self._transport.url, cache_folder)
 
     def _find(self, path: str, expected: type[T], *absent: ErrorCode, body: Any = None) -> T | None:
         """Return None only for these codes. Any other 404 may be a proxy's, or a wrong URL's."""
@@ -128,7 +74,9 @@ class RemoteRegistry:
                 return None
             raise
 
-    def _fetch(self, identifier: int | UUID) -> RegisteredSchema | None:
+    def _fetch(self, identifier: SchemaId) -> RegisteredSchema | None:
+        if isinstance(identifier, int) and identifier < 0:
+            return None
         path = f"/schemas/{'guids' if isinstance(identifier, UUID) else 'ids'}/{identifier}"
         found = self._find(path, _Schema, ErrorCode.NO_SCHEMA)
         if found is None:
@@ -145,29 +93,34 @@ class RemoteRegistry:
         return self._transport.request("GET", path, _Version)
 
     def _resolve(self, schema_id: int, found: _Schema) -> RegisteredSchema:
-        budget = iter(range(MAX_REFERENCES))
-
         def links(schema: _Schema) -> list[tuple[str, tuple[str, int]]]:
             return [(link.name, (link.subject, link.version)) for link in schema.references]
 
         def fetch(target: tuple[str, int]) -> tuple[str, list[tuple[str, tuple[str, int]]]]:
-            if next(budget, None) is None:
-                raise RegistryUnavailable(f"schema {schema_id} has over {MAX_REFERENCES:,} references")
             version = self._version(*target)
             return version.text, links(version)
 
-        references = flatten_references(links(found), fetch)
+        references = flatten_references(links(found), limited(fetch, schema_id))
         return RegisteredSchema(id=schema_id, format=found.format, text=found.text, references=references)
 
     def _history(self, subject: str) -> list[RegisteredSchema]:
         numbers = self._find(f"{subject_path('subjects', subject)}/versions", list[int], ErrorCode.NO_SUBJECT)
         versions = [self._version(subject, number) for number in sorted(numbers or ())]
-        history = [self._resolve(version.id, version) for version in versions]
-        for schema in history:
-            self._disk.store(["schema", str(schema.id)], schema)
-        return history
+        return [self._resolve(version.id, version) for version in versions]
 
-    def _publish(self, subject: str, request: dict[str, Any], compatibility: str) -> int:
+    def _publish(self, subject: str, format: Format, text: str, level: str, kind: IdKind) -> SchemaId:
+        schema_id = self._register(subject, _request(format, text), level)
+        if kind == "Confluent ID":
+            return schema_id
+        if guid := self._transport.request("GET", f"/schemas/ids/{schema_id}", _Schema).guid:
+            return guid
+        raise RegistryRefusal(f"{self._transport.url} gives no GUIDs, which the topic's framing needs")
+
+    def _version_number(self, subject: str, format: Format, text: str) -> int:
+        path = subject_path("subjects", subject)
+        return self._transport.request("POST", path, _Version, _request(format, text)).version
+
+    def _register(self, subject: str, request: dict[str, Any], compatibility: str) -> int:
         path, absent = subject_path("subjects", subject), (ErrorCode.NO_SUBJECT, ErrorCode.NO_SCHEMA)
         try:
             known = self._find(path, _Version, *absent, body=request)

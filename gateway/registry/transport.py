@@ -44,16 +44,19 @@ class Credentials:
 class Rejection(RegistryUnavailable):
     """An error in Confluent's own shape. It is an outage unless the caller knows what its code means."""
 
-    def __init__(self, summary: str, *, status: int, code: int, message: str) -> None:
+    def __init__(self, summary: str, *, status: int, code: int, message: str, name: str = "") -> None:
         super().__init__(summary)
         self.status = status
         self.code = code
         self.message = message
+        self.name = name
 
 
 class _ErrorBody(Document):
     error_code: int
     message: str = ""
+    # Apicurio's own API tells its errors apart by this.
+    name: str = ""
 
 
 def subject_path(prefix: str, subject: str) -> str:
@@ -86,12 +89,14 @@ class Transport:
         self.url = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{self._base_path}"
 
     def request(self, method: str, path: str, expected: type[T], body: Any = None) -> T:
+        """With `str` expected, return the body as it is."""
         authorization = self._authorization()
         status, payload = self._exchange(method, path, body, authorization)
         summary = f"{self.url} answered {method} {path} with HTTP {status}"
         try:
             if status == 200:
-                return TypeAdapter(expected).validate_json(payload)
+                adapter = TypeAdapter(expected)
+                return adapter.validate_python(payload) if expected is str else adapter.validate_json(payload)
             error = _ErrorBody.model_validate_json(payload)
         except ValueError:
             raise RegistryUnavailable(f"{summary} and a body that is not a schema registry's") from None
@@ -99,10 +104,10 @@ class Transport:
         for secret in filter(None, (authorization.partition(" ")[2], self._credentials.password)):
             message = message.replace(secret, "***")
         summary += f" (error code {error.error_code})"
-        raise Rejection(summary, status=status, code=error.error_code, message=message)
+        raise Rejection(summary, status=status, code=error.error_code, message=message, name=error.name)
 
     def _exchange(self, method: str, path: str, body: Any, authorization: str) -> tuple[int, bytes]:
-        headers = {"Accept": f"{MEDIA_TYPE}, application/json", "Content-Type": MEDIA_TYPE}
+        headers = {"Accept": f"{MEDIA_TYPE}, application/json, */*;q=0.1", "Content-Type": MEDIA_TYPE}
         if authorization:
             headers["Authorization"] = authorization
         connection = (
