@@ -113,9 +113,9 @@ def reread(paths: Iterable[Path], read: Read, current: Sequence[Reading]) -> lis
     def unchanged(path: Path) -> Reading | None:
         try:
             same = by_text.get(read_text(path, read))
-            for stated in same.document.versions.values() if same and same.document else ():
+            for version in same.contract.versions.values() if same and same.contract else ():
                 assert same is not None
-                pairs = zip(schema_paths(stated, path), schema_paths(stated, same.path), strict=True)
+                pairs = zip(schema_paths(version, path), schema_paths(version, same.path), strict=True)
                 if any(read_text(old, read) != read_text(new) for old, new in pairs):
                     return None
         except ContractError:

@@ -113,7 +113,7 @@ class GitBaseline(FolderBaseline):
         history = super()._history(old, version, whole=whole)
         assert old.document is not None
         name, commit = old.document.name, self._commit
-        paths = [old.path, *schema_paths(old.document.versions[version.number], old.path)]
+        paths = [old.path, *schema_paths(version, old.path)]
         while whole or not history[-1].published:
             parent = self._repository.before_last_change(commit, paths)
             reading = parent and self._find(name, paths[0], parent, since=commit)
@@ -124,7 +124,7 @@ class GitBaseline(FolderBaseline):
                 writing = [each.version for each in reading.contract.topics if each.topic == version.topic]
                 if not writing:
                     break
-                paths[1:] = schema_paths(reading.document.versions[writing[0].number], reading.path)
+                paths[1:] = schema_paths(writing[0], reading.path)
                 published = writing[0].state != "shadow"
                 history.append(
                     Revision(schema=writing[0].schema, label=f"at {commit[:10]}", published=published)

@@ -15,8 +15,7 @@ from gateway.contract.tags import split_path
 
 class SchemaSites:
     def __init__(self, reading: Reading, version: Version) -> None:
-        assert reading.document is not None
-        self._paths = schema_paths(reading.document.versions[version.number], reading.path)
+        self._paths = schema_paths(version, reading.path)
         self._read = version.spot.file.read
         self._root = Place(version.type)
 

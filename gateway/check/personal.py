@@ -7,7 +7,7 @@ from gateway.check.locate import SchemaSites
 from gateway.contract.diagnostics import Diagnostic, suggest
 from gateway.contract.load import Reading
 from gateway.contract.places import MAP_KEY, Place
-from gateway.contract.tags import split_path
+from gateway.contract.tags import places_at
 from gateway.schema.types import BOOLEAN, Enum, Type
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+")
@@ -47,8 +47,7 @@ def check_personal_data(reading: Reading) -> Iterator[Diagnostic]:
         root, sites = Place(version.type), SchemaSites(reading, version)
         cleared: set[str] = set()
         for index, path in enumerate(reading.document.versions[number].not_personal):
-            starts = root.walk() if path.startswith("**.") else [root]
-            places = [each for start in starts for each in start.follow(split_path(path.removeprefix("**.")))]
+            places = places_at(root, path)
             cleared.update(leaf.path for place in places for leaf in place.leaves())
             if not places:
                 fix = suggest(path, (each.path for each in root.walk()), "remove it")

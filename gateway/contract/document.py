@@ -97,6 +97,7 @@ class AlsoDocument(_Strict):
 class VersionDocument(_Strict):
     topic: TopicName
     schema_file: str = Field(alias="schema")
+    message: str | None = None
     references: _References = {}
     state: Annotated[State, Lower] = "live"
     sunset: date | None = None
@@ -165,7 +166,17 @@ _KEYS = {
 }
 # Without one of these, checking on would only give findings that follow from the first.
 _NEEDED_TO_GO_ON = frozenset(
-    {"versions", "references", "tags", "protect", "when", "upgrade", "downgrade", "compatibility_reason"}
+    {
+        "versions",
+        "message",
+        "references",
+        "tags",
+        "protect",
+        "when",
+        "upgrade",
+        "downgrade",
+        "compatibility_reason",
+    }
 )
 
 

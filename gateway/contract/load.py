@@ -20,7 +20,8 @@ from gateway.contract.model import Contract, Migration, Output, Rule, Version
 from gateway.contract.schema_files import load_schema
 from gateway.contract.source import Read, SourceFile, Spot
 from gateway.contract.tags import apply_tags, check_policies, tags_in_use
-from gateway.schema.convert import same_encoding
+from gateway.contract.undeclared import check_opaque_fields, tagged_names, undeclared_policy
+from gateway.schema.codecs import index_bytes, same_shape
 
 FILE_NAMES = ("contract.yaml", "contract.yml")
 
@@ -115,6 +116,8 @@ def _contract(document: ContractDocument | ShortDocument, top: Spot) -> Contract
                 fix = "to enforce the contract, have producers write to a topic of its own"
                 (version.spot / "topic").report("monitored-only", message, fix, severity="warning")
     _check_policies_are_used(document, versions, top)
+    for number, version in versions.items() if protects else ():
+        check_opaque_fields(version, document.versions[number].not_personal)
     return Contract(
         name=document.name,
         owner=document.owner,
@@ -123,7 +126,8 @@ def _contract(document: ContractDocument | ShortDocument, top: Spot) -> Contract
         dead_letters=document.dead_letters or f"{document.name}.dlq",
         compatibility=document.compatibility,
         default_version=document.default_version or min(versions),
-        undeclared=document.undeclared or "drop",
+        undeclared=undeclared_policy(document.undeclared, outputs, top, protects=protects),
+        tagged_names=tagged_names(document.versions, outputs),
         policies=document.protect,
         objectives=document.objectives,
         halt_above=document.halt_above,
@@ -141,6 +145,11 @@ def _digest(document: ContractDocument | ShortDocument, versions: Mapping[int, V
     for number, version in versions.items():
         stated = document.versions[number].model_dump_json(include={"when", "rules", "upgrade", "downgrade"})
         parts += [number, stated, version.schema.text.split()]
+        if version.schema.format != "AVRO":
+            parts += [
+                index_bytes(version.schema),
+                [text.split() for text in version.schema.references.values()],
+            ]
     return sha256(repr(parts).encode()).hexdigest()
 
 
@@ -155,9 +164,6 @@ def _check_settings(document: ContractDocument | ShortDocument, top: Spot) -> No
         known = ", ".join(map(str, document.versions))
         message = f"there is no version {document.default_version}"
         (top / "default_version").report("unknown-version", message, f"use one of {known}")
-    if document.undeclared == "keep":
-        message = "an Avro record has no room for fields that its schema does not declare"
-        (top / "undeclared").report("invalid-value", message, "use 'drop' or 'reject'")
 
 
 def _check_policies_are_used(
@@ -170,9 +176,10 @@ def _check_policies_are_used(
 
 
 def _version(number: int, stated: VersionDocument, spot: Spot) -> Version | None:
-    schema = load_schema(stated, spot)
-    if schema is None:
+    loaded = load_schema(stated, spot)
+    if loaded is None:
         return None
+    schema, files = loaded
     type_, envelope_tags = apply_tags(schema.type, stated.tags, spot / "tags")
     rules = []
     for name, rule in stated.rules.items():
@@ -190,6 +197,7 @@ def _version(number: int, stated: VersionDocument, spot: Spot) -> Version | None
         start=stated.start,
         partition_by=stated.partition_by,
         schema=schema,
+        files=files,
         type=type_,
         envelope_tags=envelope_tags,
         when=check_condition(stated.when, spot / "when", message=type_) if stated.when else None,
@@ -232,8 +240,7 @@ def _check_envelope_stays_tagged(source: Version, target: Version) -> None:
 
 def _check_distinguishable(versions: Mapping[int, Version]) -> None:
     for old, new in combinations(versions.values(), 2):
-        same = same_encoding(old.type, new.type, names=True) and same_encoding(new.type, old.type, names=True)
-        if same and not (old.when or new.when):
+        if not (old.when or new.when) and same_shape(old.schema, new.schema):
             (new.spot / "schema").report(
                 "indistinct-versions",
                 f"versions {old.number} and {new.number} have the same schema, so a record could be either",

@@ -101,6 +101,8 @@ class Version:
     start: Start
     partition_by: PartitionBy
     schema: Schema
+    # The schema's own file, and then the shared ones, as paths from the contract's folder.
+    files: tuple[str, ...]
     # The schema's type, with the contract's tags added.
     type: Type
     envelope_tags: EnvelopeTags
@@ -138,6 +140,8 @@ class Contract:
     compatibility: Compatibility
     default_version: int
     undeclared: Undeclared
+    # Patterns for the names of protected fields. An undeclared property of such a name is never kept.
+    tagged_names: frozenset[str] = frozenset()
     policies: Mapping[str, Policy]
     objectives: Objectives
     # The share of dead letters above which an output pauses.

@@ -1,18 +1,20 @@
 """Reads a version's schema file, with the shared files that it refers to."""
 
 import os
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
 from gateway.contract.diagnostics import ContractError, Diagnostic
 from gateway.contract.document import VersionDocument
+from gateway.contract.imports import gather_imports
+from gateway.contract.model import Version
 from gateway.contract.places import MAX_PLACES, Place
 from gateway.contract.source import Spot, read_text
 from gateway.schema.formats import parse_schema, support_for
 from gateway.schema.model import Format, Schema, SchemaError
 
-# The formats that a contract can name. The registry takes more.
-CONTRACT_FORMATS: tuple[Format, ...] = ("AVRO",)
+CONTRACT_FORMATS: tuple[Format, ...] = ("AVRO", "PROTOBUF", "JSON")
 
 
 def contract_format(file_name: str) -> Format | None:
@@ -24,9 +26,9 @@ def contract_extensions() -> str:
     return " or ".join(support_for(each).extension for each in CONTRACT_FORMATS)
 
 
-def schema_paths(stated: VersionDocument, contract_file: Path) -> list[Path]:
+def schema_paths(version: Version, contract_file: Path) -> list[Path]:
     """Return the version's own schema file, and then the shared ones."""
-    return [_beside(contract_file, name) for name in (stated.schema_file, *stated.references.values())]
+    return [_beside(contract_file, name) for name in version.files]
 
 
 def _beside(contract_file: Path, name: str) -> Path:
@@ -43,7 +45,39 @@ def self_contained(schema: Schema) -> Schema:
     return parse_schema(schema.format, support_for(schema.format).resolved_form(schema))
 
 
-def load_schema(stated: VersionDocument, version: Spot) -> Schema | None:
+def _usable(schema: Schema) -> Schema:
+    """Raises SchemaError for what a registry would store, and a contract could not enforce or publish."""
+    if schema.format == "AVRO":
+        return self_contained(schema)
+    if schema.format == "JSON":
+        from gateway.schema.jsonschema.validation import require_enforceable
+
+        require_enforceable(schema)
+    # The references stay, since writers know imported types by their own names.
+    self_contained(schema)
+    return schema
+
+
+def _with_message(schema: Schema, name: str | None, spot: Spot) -> Schema | None:
+    if schema.format != "PROTOBUF":
+        if name is not None:
+            spot.report("invalid-value", "only a .proto file has messages to choose from", "remove 'message'")
+        return schema
+    from gateway.schema.protobuf.messages import main_messages, select_message
+
+    try:
+        choices = [name] if name else main_messages(schema)
+        if len(choices) == 1:
+            return select_message(schema, choices[0])
+        problem = f"the file has the messages {', '.join(choices)}" if choices else "the file has no message"
+    except SchemaError as error:
+        problem = error.message
+    spot.report("unknown-message", problem, "say which one the records are, as in 'message: Order'")
+    return None
+
+
+def load_schema(stated: VersionDocument, version: Spot) -> tuple[Schema, tuple[str, ...]] | None:
+    """Return the schema, and the files that it is made of."""
     name, spot = stated.schema_file, version / "schema"
     format_ = contract_format(name)
     if format_ is None:
@@ -54,10 +88,14 @@ def load_schema(stated: VersionDocument, version: Spot) -> Schema | None:
     references = shared_texts(stated, version)
     if text is None or references is None:
         return None
+    imports = gather_imports(format_, name, text, references, partial(_find, spot))
     try:
-        schema = self_contained(parse_schema(format_, text, references))
+        parsed = _usable(parse_schema(format_, text, references | {k: v[1] for k, v in imports.items()}))
     except SchemaError as error:
         _report(error, name, spot)
+        return None
+    schema = _with_message(parsed, stated.message, version / "message" if stated.message else spot)
+    if schema is None:
         return None
     if next(islice(Place(schema.type).walk(), MAX_PLACES, None), None):
         message = f"{name} has over {MAX_PLACES:,} field paths"
@@ -65,7 +103,14 @@ def load_schema(stated: VersionDocument, version: Spot) -> Schema | None:
         return None
     for warning in schema.warnings:
         spot.report("schema-flaw", warning, f"correct {name}", severity="warning")
-    return schema
+    return schema, (name, *stated.references.values(), *(path for path, _ in imports.values()))
+
+
+def _find(spot: Spot, name: str) -> str | None:
+    try:
+        return read_text(_beside(spot.file.path, name), spot.file.read)
+    except ContractError:
+        return None
 
 
 def _read(name: str, spot: Spot) -> str | None:
@@ -87,6 +132,8 @@ def shared_texts(stated: VersionDocument, version: Spot) -> dict[str, str] | Non
     texts = {name: text for name, text in shared.items() if text is not None}
     if format_ is None or len(texts) < len(shared):
         return None
+    if format_ != "AVRO":
+        return texts
     ordered: dict[str, str] = {}
     while len(ordered) < len(texts):
         errors, before = {}, len(ordered)
@@ -105,7 +152,8 @@ def shared_texts(stated: VersionDocument, version: Spot) -> dict[str, str] | Non
 
 
 def _report(error: SchemaError, name: str, spot: Spot) -> None:
-    shared = ", or list the file that defines it under 'references'" * ("unknown type" in error.message)
+    unfound = any(text in error.message for text in ("unknown type", "neither a reference", "never fetched"))
+    shared = ", or list the file that defines it under 'references'" * unfound
     spot.file.diagnostics.append(
         Diagnostic(
             path=str(_beside(spot.file.path, name)),

@@ -45,6 +45,7 @@ _BLANKS: dict[str, Any] = {
     "int": 0,
     "double": 0.0,
     "string": REDACTED,
+    "dyn": REDACTED,
     "bytes": b"",
     "decimal": Decimal(0),
     "timestamp": Timestamp(0),
@@ -57,6 +58,11 @@ _BLANKS: dict[str, Any] = {
 def split_path(path: str) -> tuple[str, ...]:
     """`items[].sku` is ("items", "[]", "sku")."""
     return tuple(re.findall(r"\[\]|[^.\[]+|\[", path))
+
+
+def places_at(root: Place, path: str) -> list[Place]:
+    starts = root.walk() if path.startswith("**.") else [root]
+    return [each for start in starts for each in start.follow(split_path(path.removeprefix("**.")))]
 
 
 def apply_tags(root: Type, declared: Mapping[str, list[str]], spot: Spot) -> tuple[Type, EnvelopeTags]:

@@ -127,8 +127,8 @@ class Stage:
 
     def decode(self, record: Any) -> Any:
         schema_id, start = read_frame(record.value(), record.headers())
-        type_ = parse_avro(self.request(f"/schemas/ids/{schema_id}")["schema"]).type
-        return to_plain(compile_reader(type_)(record.value(), start), type_)
+        schema = parse_avro(self.request(f"/schemas/ids/{schema_id}")["schema"])
+        return to_plain(compile_reader(schema)(record.value(), start), schema.type)
 
 
 def heading(text: str) -> None:

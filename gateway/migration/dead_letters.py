@@ -13,9 +13,9 @@ from gateway.cluster import Cluster
 from gateway.contract.model import Contract, Output
 from gateway.migration.readiness import stored_ledgers
 from gateway.migration.rehearse_examples import Redactor
-from gateway.pipeline.compiler import compile_reader
+from gateway.pipeline.compiler import compile_reader, output_reader
 from gateway.pipeline.dead_letter import DeadLetter, Envelope, UnreadableDeadLetter
-from gateway.pipeline.framing import PREFIX_BYTES, forwarded_headers, read_frame
+from gateway.pipeline.framing import forwarded_headers, full_prefix, read_writer
 from gateway.pipeline.keys import Keys
 from gateway.pipeline.protection import Protection
 from gateway.registry.interface import Registry
@@ -148,21 +148,19 @@ class Viewer:
     def _clear(self, original: Envelope) -> dict[str, Any]:
         value = original.value or b""
         try:
-            identifier, start = read_frame(value, original.headers)
-            if writer := self._schemas.find(identifier):
-                return _envelope(original) | {
-                    "value": to_plain(compile_reader(writer.type)(value, start), writer.type)
-                }
+            writer, start = read_writer(value, original.headers, self._schemas.find)
+            return _envelope(original) | {
+                "value": to_plain(compile_reader(writer)(value, start), writer.type)
+            }
         except (ValueFault, SchemaError):
-            pass
-        return _envelope(original) | {"bytes": b64encode(value).decode()}
+            return _envelope(original) | {"bytes": b64encode(value).decode()}
 
     def _protected(self, original: Envelope, timestamp: int) -> dict[str, Any]:
         _, *values = self._pipeline.process(original.value or b"", original.key, original.headers, timestamp)
         for output, value in zip(self._outputs, values, strict=True):
             if value is not None and self._contract.protects:
                 version, type_ = output.version, output.version.type
-                decoded = compile_reader(type_)(value, PREFIX_BYTES)
+                decoded = output_reader(output)(value, len(full_prefix(0, version.schema)))
                 if version in self._undertagged:
                     tagged = self._redactor.tagged_envelope(original.key, original.headers)
                     return {"version": version.number, "value": self._redactor.redact(decoded, type_, tagged)}

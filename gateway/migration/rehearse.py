@@ -113,11 +113,8 @@ class Rehearsal:
             return {"value": None}
         tagged = self._redactor.tagged_envelope(record.key(), headers)
         try:
-            identifier, start = framing.read_frame(value, headers)
-            schema = self._schemas.find(identifier)
-            if schema is None:
-                return {}
-            decoded = compile_reader(schema.type)(value, start)
+            schema, start = framing.read_writer(value, headers, self._schemas.find)
+            decoded = compile_reader(schema)(value, start)
             return {"value": self._redactor.redact(decoded, schema.type, tagged)}
         except (ValueFault, SchemaError, RecursionError):
             return {}

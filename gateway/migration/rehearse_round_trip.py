@@ -5,7 +5,6 @@ from itertools import pairwise
 
 from gateway.contract.model import Contract
 from gateway.migration.round_trip import RoundTrip, clear_output
-from gateway.pipeline.framing import PREFIX_BYTES
 from gateway.pipeline.outcome import Headers
 from gateway.stream.schemas import ContractSchemas
 
@@ -26,6 +25,6 @@ class RoundTrips:
         _, *starts = self._entry.process(value, key, headers, timestamp)
         for trip, start in zip(self._trips, starts, strict=True):
             if start is not None:
-                lost = trip.run(start[PREFIX_BYTES:], key, headers, timestamp).lost
+                lost = trip.run(trip.payload(start, trip.old), key, headers, timestamp).lost
                 if lost is not None:
                     yield (trip.old.number, trip.new.number), lost

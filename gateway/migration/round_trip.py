@@ -8,7 +8,7 @@ from typing import Any
 from gateway.contract.model import Contract, Output, Version
 from gateway.migration.differences import differing_fields
 from gateway.pipeline.compiler import compile_reader
-from gateway.pipeline.framing import PREFIX_BYTES, VERSION_HEADER, forwarded_headers, prefix
+from gateway.pipeline.framing import VERSION_HEADER, forwarded_headers, full_prefix
 from gateway.pipeline.outcome import Headers, Outcome, Violation
 from gateway.pipeline.pipeline import Pipeline
 
@@ -29,6 +29,7 @@ class RoundTrip:
 
     def __init__(self, contract: Contract, old: Version, new: Version) -> None:
         self.old, self.new = old, new
+        self._prefixes = {each.number: full_prefix(each.number, each.schema) for each in (old, new)}
         self._into = {
             output.version.number: Pipeline(
                 contract,
@@ -42,25 +43,31 @@ class RoundTrip:
 
     @cached_property
     def _read(self) -> Callable[[bytes, int], Any]:
-        return compile_reader(self.old.type)
+        return compile_reader(self.old.schema)
+
+    def payload(self, value: bytes, version: Version) -> bytes:
+        """Take the frame off a value that a pipeline wrote."""
+        return value[len(self._prefixes[version.number]) :]
 
     def run(self, payload: bytes, key: bytes | None, headers: Headers, timestamp: int) -> Trip:
         """`payload` is a record of the old version, with no frame."""
 
         def migrate(data: bytes, source: Version, target: Version) -> Outcome:
             stated = [*forwarded_headers(headers), (VERSION_HEADER, b"%d" % source.number)]
-            return self._into[target.number].process(prefix(source.number) + data, key, stated, timestamp)
+            framed = self._prefixes[source.number] + data
+            found, value = self._into[target.number].process(framed, key, stated, timestamp)
+            return found, value and self.payload(value, target)
 
         violations, upgraded = migrate(payload, self.old, self.new)
         if upgraded is None or self.new.downgrade is None:
             return Trip(tuple(violations), None)
-        more, back = migrate(upgraded[PREFIX_BYTES:], self.new, self.old)
+        more, back = migrate(upgraded, self.new, self.old)
         if back is None:
             lost = [WHOLE_RECORD]
-        elif back[PREFIX_BYTES:] == payload:
+        elif back == payload:
             lost = []
         else:
-            lost = differing_fields(self._read(payload, 0), self._read(back, PREFIX_BYTES), self.old.type)
+            lost = differing_fields(self._read(payload, 0), self._read(back, 0), self.old.type)
         return Trip((*violations, *more), lost)
 
 

@@ -8,14 +8,15 @@ from gateway.cluster import Topic
 from gateway.contract.model import ENCRYPTING, Contract, Output
 from gateway.migration.differences import differing_fields
 from gateway.pipeline import framing
-from gateway.pipeline.compiler import compile_reader
+from gateway.pipeline.compiler import compile_reader, output_reader
 from gateway.pipeline.dead_letter import DeadLetter
 from gateway.pipeline.keys import Keys
 from gateway.pipeline.outcome import Headers
 from gateway.pipeline.pipeline import MAX_COMPILED_SCHEMAS
 from gateway.registry.interface import Registry
-from gateway.schema.convert import Converters, Mismatch, same_encoding
-from gateway.schema.model import SchemaError
+from gateway.schema.codecs import require_readable
+from gateway.schema.convert import Converters, same_encoding
+from gateway.schema.model import Schema, SchemaError
 from gateway.schema.values import ValueFault
 from gateway.stream.batch import Batch, Stalled, Transformer, Write
 from gateway.stream.reader import envelope_of, headers_of
@@ -23,8 +24,6 @@ from gateway.stream.schemas import ContractSchemas, fingerprint
 
 # By source offset. A record that the contract refuses has no entry.
 Expected: TypeAlias = Mapping[int, Write]
-
-_START = framing.PREFIX_BYTES
 
 
 class Recomputer:
@@ -84,11 +83,13 @@ class Comparer:
     def __init__(self, output: Output, schemas: ContractSchemas, fingerprint: str, keys: Keys | None) -> None:
         self.fingerprint = fingerprint
         self._type = output.version.type
-        self._schemas = schemas
+        self._find = lru_cache(MAX_COMPILED_SCHEMAS)(schemas.find)
         # Ciphertext is compared by what it holds and who can open it: random nonces make its bytes differ.
         encrypts = any(policy in ENCRYPTING for policy in output.policies.values())
         self._opened = keys.keyring(output.policies).comparable if keys and encrypts else lambda value: value
-        self._read_expected = compile_reader(self._type)
+        self._read_expected = output_reader(output)
+        self._output = output
+        self._start = len(framing.full_prefix(0, output.version.schema))
         self._reader = lru_cache(MAX_COMPILED_SCHEMAS)(self._compile)
 
     def differences(self, expected: Write, found: Write) -> list[str]:
@@ -102,13 +103,16 @@ class Comparer:
         wanted, value = expected[3], found[3]
         if wanted is None or value is None:
             return parts if wanted is value else [*parts, "value"]
-        read, same_schema = self._reader(value[:_START])
-        if same_schema and wanted[_START:] == value[_START:]:
-            return parts
-        if read is None:
-            return [*parts, "schema"]
         try:
-            left, right = self._opened(self._read_expected(wanted, _START)), self._opened(read(value))
+            writer, start = framing.read_writer(value, None, self._find)
+            read, same_schema = self._reader(writer)
+        except (ValueFault, SchemaError):
+            return [*parts, "schema"]
+        if same_schema and wanted[self._start :] == value[start:]:
+            return parts
+        try:
+            left = self._opened(self._read_expected(wanted, self._start))
+            right = self._opened(read(value, start))
             fields = differing_fields(left, right, self._type)
         except (ValueFault, RecursionError):
             return [*parts, "value"]
@@ -118,17 +122,17 @@ class Comparer:
         lineage = (framing.SOURCE_HEADER, framing.ORIGIN_HEADER)
         return [(name, self._opened(value)) for name, value in headers if name not in lineage]
 
-    def _compile(self, prefix: bytes) -> tuple[Callable[[bytes], Any] | None, bool]:
-        """Return a reader into today's type, if there is one, and whether the schema is today's."""
-        try:
-            schema = self._schemas.find(framing.read_frame(prefix, None)[0])
-            if schema is None:
-                return None, False
-            convert = Converters(narrowing=False).converter(schema.type, self._type, "")
-        except (ValueFault, SchemaError, Mismatch):
-            return None, False
-        read = compile_reader(schema.type)
+    def _compile(self, writer: Schema) -> tuple[Callable[[bytes, int], Any], bool]:
+        """Return a reader into today's type, and whether equal bytes are equal values. Raises Mismatch."""
+        schema = self._output.version.schema
+        require_readable(reader=schema, writer=writer)
+        if writer.format != "AVRO":
+            return self._read_expected, True
+        convert, read = (
+            Converters(narrowing=False).converter(writer.type, self._type, ""),
+            compile_reader(writer),
+        )
         return (
-            lambda value: convert(read(value, _START)) if convert else read(value, _START),
-            same_encoding(schema.type, self._type, names=True),
+            (lambda value, start: convert(read(value, start))) if convert else read,
+            same_encoding(writer.type, self._type, names=True),
         )

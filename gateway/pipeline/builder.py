@@ -6,6 +6,7 @@ from typing import TypeAlias
 from gateway import cel
 from gateway.codegen import Block, Module
 from gateway.contract.model import Build, Compute, Copy, Default, ForEach, IfPresent, Jsonata, Step
+from gateway.pipeline.decoding import Decode
 from gateway.pipeline.framing import original_headers
 from gateway.pipeline.outcome import Headers
 from gateway.pipeline.symbols import Composite, Local, Mark, Symbol, View, Wire
@@ -56,10 +57,20 @@ def _header_texts(headers: Headers | None) -> dict[str, str]:
     return texts
 
 
+def demand_of(expression: cel.Expression) -> Demand:
+    """Its parts are the variables, such as `message`."""
+    demand = Demand()
+    for read in expression.reads:
+        demand.add(read.path, whole=read.whole)
+    return demand
+
+
 class Builder:
     """Serves one generated function, whose parameters are those of a Route."""
 
-    def __init__(self, writer: Type, *, splice: bool) -> None:
+    def __init__(self, writer: Type, *, splice: bool, decode: Decode | None = None) -> None:
+        """The input is Avro, unless there is a function to `decode` it."""
+        self._decode = decode
         self.module = Module()
         self.constant = self.module.constant
         self.body = self.module.function("route", "data", "start", "key", "headers", "timestamp")
@@ -68,13 +79,17 @@ class Builder:
         self._cycles = Cycles()
         self._wire = Wire(self.module, writer, "", self._start, self._end, lazy=splice, cycles=self._cycles)
         self.input: Symbol = Local(self.module, writer, "data[start:]") if self._bare_input else self._wire
+        if decode:
+            self.input = Local(self.module, writer, "message")
         self._writer = WriterEmitter(self.module)
         self._migration = Converters(narrowing=True)
 
     def read_input(self, block: Block) -> None:
         """Call this last: only then is it known what must be read."""
-        block.line("p = start")
-        if not self._bare_input:
+        if self._decode:
+            block.line(f"message = {self.constant(self._decode)}(data, start)")
+        elif not self._bare_input:
+            block.line("p = start")
             reader = ReaderEmitter(self.module)
             with reader.record(block):
                 self._wire.read(block, reader)
@@ -103,9 +118,7 @@ class Builder:
         return Local(self.module, target, block.assign(f"{self.constant(convert)}({value.code(WHOLE)})"))
 
     def evaluate(self, block: Block, expression: cel.Expression, scope: Scope) -> str:
-        demands = Demand()
-        for read in expression.reads:
-            demands.add(read.path, whole=read.whole)
+        demands = demand_of(expression)
         envelope = {
             "key": f"{self.constant(_key_text)}(key)",
             "headers": f"{self.constant(_header_texts)}(headers)",

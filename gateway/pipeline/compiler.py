@@ -13,25 +13,27 @@ from gateway.contract.document import Policy
 from gateway.contract.model import Contract, Output, Rule, Version
 from gateway.contract.places import MAP_KEY, Place
 from gateway.contract.tags import split_path
-from gateway.pipeline.builder import Builder
+from gateway.pipeline.builder import Builder, demand_of
+from gateway.pipeline.decoding import Decode, Decoding, drift, partial_decoder, tolerant_decoder
 from gateway.pipeline.keys import Keys
 from gateway.pipeline.outcome import Outcome, Route, Stage, Violation, rejection
 from gateway.pipeline.protection import Protection, refuse_exposure, visible_bytes
 from gateway.pipeline.symbols import Composite, Local, Symbol, Wire
 from gateway.schema.avro.reader import READ_ERRORS, compile_skipper, explain
+from gateway.schema.codecs import compile_encoder, require_readable
 from gateway.schema.convert import Converters
-from gateway.schema.demand import WHOLE
+from gateway.schema.demand import WHOLE, Demand
+from gateway.schema.model import Schema
 from gateway.schema.types import STRING, Record, Type, join_path
 from gateway.schema.values import ValueFault
 
-_MAX_DRIFT_FIELDS = 20
 _BACKSLASH = "\\"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Target:
     output: Output
-    # The bytes that go before each value: they name the output's schema.
+    # The bytes that go before each value: they name the output's schema, and its message.
     prefix: bytes
 
 
@@ -49,19 +51,25 @@ class _State:
 def compile_route(
     contract: Contract,
     version: Version,
-    writer: Type,
+    writer: Schema,
     targets: Sequence[Target],
     keys: Keys | None,
     *,
     splice: bool = True,
 ) -> Route:
-    """Raises Mismatch if no record of the writer's schema can be read as this version."""
-    return _Compiler(contract, targets, keys, Builder(writer, splice=splice)).compile(version, writer)
+    """Raises Mismatch if no record of the writer's schema can be read as this version.
+
+    Here and below, a Protobuf writer has its message chosen, and `start` is past the message indexes.
+    """
+    require_readable(reader=version.schema, writer=writer)
+    return _Compiler(contract, version, writer, targets, keys, splice=splice).compile()
 
 
-def compile_reader(writer: Type) -> Callable[[bytes, int], Any]:
+def compile_reader(writer: Schema) -> Decode:
     """Return a function from bytes, and the payload's position, to their value. It raises ValueFault."""
-    builder = Builder(writer, splice=True)
+    if writer.format != "AVRO":
+        return tolerant_decoder(writer)
+    builder = Builder(writer.type, splice=True)
     reading = builder.body.fork()
     builder.body.line(f"return {builder.input.code(WHOLE)}")
     builder.read_input(reading)
@@ -76,9 +84,23 @@ def compile_reader(writer: Type) -> Callable[[bytes, int], Any]:
     return read
 
 
-def compile_condition(condition: Expression, version: Version, writer: Type) -> Route:
+def output_reader(output: Output) -> Decode:
+    """Return a reader of what is written to the output. Protected JSON may break its version's limits."""
+    schema = output.version.schema
+    if schema.format != "JSON":
+        return compile_reader(schema)
+    from gateway.schema.jsonschema.codec import trusting_decoder
+
+    return trusting_decoder(schema)
+
+
+def compile_condition(condition: Expression, version: Version, writer: Schema) -> Route:
     """Return a function that says whether a `when:` holds. It does not for an unreadable record."""
-    builder = Builder(writer, splice=True)
+    if writer.format == "AVRO":
+        builder = Builder(writer.type, splice=True)
+    else:
+        decode = partial_decoder(version.schema, demand_of(condition).part("message") or Demand())
+        builder = Builder(version.type, splice=True, decode=decode)
     body = builder.body
     with body.nest("try:"):
         reading = body.fork()
@@ -94,19 +116,33 @@ class _Compiler:
     """Each stage is a flat block behind a flag, so that long chains of versions do not nest."""
 
     def __init__(
-        self, contract: Contract, targets: Sequence[Target], keys: Keys | None, builder: Builder
+        self,
+        contract: Contract,
+        version: Version,
+        writer: Schema,
+        targets: Sequence[Target],
+        keys: Keys | None,
+        *,
+        splice: bool,
     ) -> None:
         self._contract = contract
+        self._version = version
+        self._writer = writer
         self._targets = targets
         self._topics = tuple(target.output.topic for target in targets)
         self._keys = keys
+        if writer.format == "AVRO":
+            self._decoding, builder = None, Builder(writer.type, splice=splice)
+        else:
+            self._decoding = Decoding(contract, version, writer, self._topics)
+            builder = Builder(version.type, splice=splice, decode=self._decoding.decode)
         self._builder = builder
         self._constant = builder.constant
         self._skipper = cache(lambda: compile_skipper(builder.input.type))
         self._body = body = builder.body
         with body.nest("try:"):
             self._reading = body.fork()
-        with body.nest(f"except {self._constant(READ_ERRORS)} as error:"):
+        with body.nest(f"except {self._constant(ValueFault if self._decoding else READ_ERRORS)} as error:"):
             body.line(f"return {self._constant(self._unreadable)}(error, data, start)")
         if contract.protects:
             body.line("visible = key or b''")
@@ -118,6 +154,9 @@ class _Compiler:
         self._shared: dict[tuple[Wire, Policy, tuple[str, ...]], tuple[Symbol, str]] = {}
 
     def _unreadable(self, error: Exception, data: bytes, start: int) -> Outcome:
+        if self._decoding and isinstance(error, ValueFault):
+            self._decoding.noted.clear()
+            return rejection("decode", error.rule, error.message, error.field, self._topics)
         fault = explain(error, len(data))
         rule, message, field = fault.rule, fault.message, fault.field
         if rule == "truncated":
@@ -129,13 +168,12 @@ class _Compiler:
                 message, field = (exact.message, exact.field) if exact.rule == rule else (message, field)
         return rejection("decode", rule, message, field, self._topics)
 
-    def compile(self, version: Version, writer: Type) -> Route:
-        body, resolution = self._body, Converters(narrowing=False)
-        drift = self._drift(resolution.undeclared(writer, version.type))
-        body.line(f"found = {self._constant(drift)}")
-        with self._stage(str(not any(each.blocks for each in drift)), "decode", self._topics) as valid:
+    def compile(self) -> Route:
+        body, version, resolution = self._body, self._version, Converters(narrowing=False)
+        with self._stage(self._find_drift(resolution), "decode", self._topics) as valid:
             value = self._builder.convert(body, self._builder.input, version.type, "", resolution)
-        states = {version.number: _State(value=value, valid=valid, applied=self._applied(version, writer))}
+        applied = self._applied(version, self._writer.type)
+        states = {version.number: _State(value=value, valid=valid, applied=applied)}
         self._check_rules(version, states[version.number], self._topics)
 
         numbers = list(self._contract.versions)
@@ -154,19 +192,17 @@ class _Compiler:
         self._builder.read_input(self._reading)
         return self._builder.module.build("route")
 
-    def _drift(self, undeclared: Iterator[str]) -> tuple[Violation, ...]:
-        blocks = self._contract.undeclared == "reject"
-        return tuple(
-            Violation(
-                stage="decode",
-                rule="undeclared-field",
-                field=path,
-                message="the contract does not declare this field" + ("" if blocks else ", so it is dropped"),
-                outputs=self._topics if blocks else (),
-                blocks=blocks,
-            )
-            for path in sorted(undeclared)[:_MAX_DRIFT_FIELDS]
-        )
+    def _find_drift(self, resolution: Converters) -> str:
+        """Start the list of violations, and return an expression for whether the record goes on."""
+        policy = self._contract.undeclared
+        if decoding := self._decoding:
+            take, noted = self._constant(decoding.take_drift), self._constant(decoding.noted)
+            self._body.line(f"found = {take}() if {noted} else ()")
+        else:
+            paths = resolution.undeclared(self._writer.type, self._version.type)
+            found = drift(paths, "drop" if policy == "keep" else policy, self._topics)
+            self._body.line(f"found = {self._constant(found)}")
+        return "not found" if policy == "reject" else "True"
 
     def _applied(self, version: Version, writer: Type) -> dict[str, str]:
         """Any producer can mark its schema, so a mark counts only where git agrees with it."""
@@ -235,10 +271,16 @@ class _Compiler:
             return "None"
         output, result = target.output, self._builder.module.name("encoded")
         self._body.line(f"{result} = None")
-        with self._stage(state.valid, "protect", (output.topic,)):
+        is_avro = output.version.schema.format == "AVRO"
+        with self._stage(state.valid, "protect", (output.topic,)) as protected:
             protection = Protection(output, self._keys, state.applied)
             value = self._protect(state.value, Place(output.version.type), protection, output)
-            self._body.line(f"{result} = {self._builder.encode(value, target.prefix)}")
+            if is_avro:
+                self._body.line(f"{result} = {self._builder.encode(value, target.prefix)}")
+        if not is_avro:
+            with self._stage(protected, "encode", (output.topic,)):
+                encode = self._constant(compile_encoder(output.version.schema))
+                self._body.line(f"{result} = {self._constant(target.prefix)} + {encode}({value.code(WHOLE)})")
         return result
 
     def _protect(self, value: Symbol, place: Place, protection: Protection, output: Output) -> Symbol:

@@ -1,8 +1,11 @@
 """How a record names its schema, and the headers that the gateway reads and writes."""
 
+from collections.abc import Callable
 from uuid import UUID
 
 from gateway.pipeline.outcome import Headers
+from gateway.schema.codecs import at_indexes, index_bytes
+from gateway.schema.model import Schema
 from gateway.schema.values import ValueFault
 
 SOURCE_HEADER = "gateway.source"
@@ -17,12 +20,46 @@ def prefix(schema_id: int) -> bytes:
     return b"\0" + schema_id.to_bytes(4, "big", signed=True)
 
 
+def full_prefix(schema_id: int, schema: Schema) -> bytes:
+    """All that goes before a payload: the ID, and for Protobuf the message's indexes."""
+    return prefix(schema_id) + index_bytes(schema)
+
+
 def read_frame(value: bytes, headers: Headers | None) -> tuple[int | UUID, int]:
     """Return the writer schema's ID or GUID, and where the payload starts. A header wins over a prefix."""
     header = last_header(headers, SCHEMA_ID_HEADER)
     if header is not None:
         return _identifier(header)[0], 0
     return _identifier(value)
+
+
+def read_indexes(value: bytes, start: int, headers: Headers | None) -> tuple[tuple[int, ...], int]:
+    """Return Protobuf's message indexes, which follow the schema's ID, and where the payload starts."""
+    from gateway.schema.protobuf import messages
+
+    header = last_header(headers, SCHEMA_ID_HEADER)
+    if header is not None:
+        return messages.read_indexes(header, _identifier(header)[1])[0], start
+    return messages.read_indexes(value, start)
+
+
+def read_writer(
+    value: bytes, headers: Headers | None, find_schema: Callable[[int | UUID], Schema | None]
+) -> tuple[Schema, int]:
+    """Return the writer's schema, with its message chosen, and where the payload starts."""
+    identifier, start = read_frame(value, headers)
+    schema = find_schema(identifier)
+    if schema is None:
+        raise unknown_schema()
+    if schema.format != "PROTOBUF":
+        return schema, start
+    indexes, start = read_indexes(value, start, headers)
+    return at_indexes(schema, indexes), start
+
+
+def unknown_schema() -> ValueFault:
+    # The ID is not quoted: in a record with no frame, those bytes are the payload's.
+    return ValueFault("unknown-schema-id", "the registry has no schema with the record's ID")
 
 
 def _identifier(frame: bytes) -> tuple[int | UUID, int]:

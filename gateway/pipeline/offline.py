@@ -6,12 +6,12 @@ from typing import Any
 
 from gateway.contract.model import Contract, Version
 from gateway.pipeline import framing
-from gateway.pipeline.compiler import compile_reader
+from gateway.pipeline.compiler import output_reader
 from gateway.pipeline.keys import Keys
 from gateway.pipeline.outcome import Headers, Outcome, Violation, rejection
 from gateway.pipeline.pipeline import Pipeline
 from gateway.schema.avro.binary import too_deep
-from gateway.schema.avro.writer import compile_writer
+from gateway.schema.codecs import compile_encoder
 from gateway.schema.fit import Fitters
 from gateway.schema.model import Schema
 from gateway.schema.plain import to_plain
@@ -40,7 +40,8 @@ class OfflineContract:
             find_schema=lambda identifier: self._schemas[int(identifier)],
             keys=keys,
         )
-        self._readers = [compile_reader(output.version.type) for output in outputs]
+        self._readers = [output_reader(output) for output in outputs]
+        self._starts = [len(framing.full_prefix(0, output.version.schema)) for output in outputs]
         self._encoders: dict[int, Callable[[Any], bytes]] = {}
 
     def check_bytes(
@@ -56,7 +57,7 @@ class OfflineContract:
         if writer not in self._schemas:
             self._schemas.append(writer)
         stated = [] if version is None else [(framing.VERSION_HEADER, b"%d" % version)]
-        framed = framing.prefix(self._schemas.index(writer)) + payload
+        framed = framing.full_prefix(self._schemas.index(writer), writer) + payload
         return self._verdict(self._pipeline.process(framed, key, [*headers, *stated], timestamp))
 
     def check_value(
@@ -104,15 +105,17 @@ class OfflineContract:
     def _encoder(self, version: Version) -> Callable[[Any], bytes]:
         if version.number not in self._encoders:
             fit = Fitters(from_json=True, nameable=None).fitter(version.type, "")
-            write = compile_writer(version.type)
+            write = compile_encoder(version.schema)
             self._encoders[version.number] = lambda value: write(fit(value))
         return self._encoders[version.number]
 
     def _verdict(self, outcome: Outcome) -> Verdict:
         found, *encoded = outcome
         values = {
-            output.topic: to_plain(read(data, framing.PREFIX_BYTES), output.version.type)
-            for output, read, data in zip(self._pipeline.outputs, self._readers, encoded, strict=True)
+            output.topic: to_plain(read(data, start), output.version.type)
+            for output, read, start, data in zip(
+                self._pipeline.outputs, self._readers, self._starts, encoded, strict=True
+            )
             if data is not None
         }
         return Verdict(

@@ -37,7 +37,16 @@ def output_schema(output: Output) -> str:
     marks = {
         owner: next(iter(each)) for owner, each in policies.items() if len(each) == 1 and each != {"keep"}
     }
-    document = load_json(output.version.schema.text)
+    schema = output.version.schema
+    if schema.format == "PROTOBUF":
+        from gateway.schema.protobuf.forms import marked_form
+
+        return marked_form(schema, marks)
+    if schema.format == "JSON":
+        from gateway.schema.jsonschema.protected import protected_form
+
+        return protected_form(schema, marks, [owner for owner, each in policies.items() if each != {"keep"}])
+    document = load_json(schema.text)
     _mark(document, "", marks)
     return json.dumps(document, separators=(",", ":"))
 

@@ -10,10 +10,11 @@ from gateway.pipeline import framing
 from gateway.pipeline.compiler import Target, compile_condition, compile_route
 from gateway.pipeline.keys import Keys
 from gateway.pipeline.outcome import Headers, Outcome, Route, Stage, rejection
+from gateway.pipeline.versions import version_of
 from gateway.schema.avro.binary import too_deep
-from gateway.schema.convert import Converters, Mismatch, same_encoding
+from gateway.schema.codecs import at_indexes, can_read
+from gateway.schema.convert import Mismatch
 from gateway.schema.model import Schema, SchemaError
-from gateway.schema.types import Type
 from gateway.schema.values import ValueFault
 
 # Returns None for "no such schema", and raises SchemaError for one that cannot be used.
@@ -40,14 +41,15 @@ class Pipeline:
         schema_ids: Mapping[str, int],
         find_schema: FindSchema,
         keys: Keys | None,
-        revisions: Mapping[int, Sequence[Type]] | None = None,
+        revisions: Mapping[int, Sequence[Schema]] | None = None,
         splice: bool = True,
     ) -> None:
         self.contract = contract
         self.outputs = tuple(outputs)
         self.topics = tuple(output.topic for output in outputs)
         self._targets = [
-            Target(output=each, prefix=framing.prefix(schema_ids[each.topic])) for each in outputs
+            Target(output=each, prefix=framing.full_prefix(schema_ids[each.topic], each.version.schema))
+            for each in outputs
         ]
         self._find_schema = find_schema
         self._keys = keys
@@ -56,6 +58,7 @@ class Pipeline:
         self._by_prefix: dict[bytes, Route] = {}
         self._unknown: set[int | UUID] = set()
         self._route = lru_cache(MAX_COMPILED_SCHEMAS)(self._compile)
+        self._found = lru_cache(MAX_COMPILED_SCHEMAS)(find_schema)
         self._candidates = lru_cache(MAX_COMPILED_SCHEMAS)(self._versions_for)
 
     def process(self, value: bytes, key: bytes | None, headers: Headers | None, timestamp: int) -> Outcome:
@@ -84,7 +87,7 @@ class Pipeline:
             identifier, start = framing.read_frame(value, headers)
             stated = self._stated_version(headers)
             if identifier in self._unknown:
-                raise _unknown_schema()
+                raise framing.unknown_schema()
             route = self._route(identifier, stated)
         except ValueFault as fault:
             return self._rejected("identify", fault)
@@ -113,14 +116,36 @@ class Pipeline:
             return self._refusing(ValueFault("unusable-schema", f"the writer's schema: {error.message}"))
         if schema is None:
             self._unknown.add(identifier)
-            raise _unknown_schema()
+            raise framing.unknown_schema()
+        return self._by_message(schema, stated) if schema.format == "PROTOBUF" else self._for(schema, stated)
+
+    def _by_message(self, schema: Schema, stated: Version | None) -> Route:
+        """Return a route that reads the message indexes, and goes on with that message's route."""
+        route_at = lru_cache(MAX_COMPILED_SCHEMAS)(lambda at: self._for(at_indexes(schema, at), stated))
+
+        def route(
+            value: bytes, start: int, key: bytes | None, headers: Headers | None, timestamp: int
+        ) -> Any:
+            try:
+                if start and value[start : start + 1] == b"\0":
+                    chosen, start = route_at((0,)), start + 1
+                else:
+                    indexes, start = framing.read_indexes(value, start, headers)
+                    chosen = route_at(indexes)
+            except ValueFault as fault:
+                return self._rejected("identify", fault)
+            return chosen(value, start, key, headers, timestamp)
+
+        return route
+
+    def _for(self, writer: Schema, stated: Version | None) -> Route:
         try:
-            return self._compile_for(schema.type, stated)
+            return self._compile_for(writer, stated)
         except RecursionError:
             # Kept like any route, or each record would pay for the attempt again.
             return self._refusing(ValueFault("unusable-schema", "the writer's schema nests too deeply"))
 
-    def _compile_for(self, writer: Type, stated: Version | None) -> Route:
+    def _compile_for(self, writer: Schema, stated: Version | None) -> Route:
         if stated:
             return self._route_as(stated, writer)
         otherwise = self._route_as(self.version_of(writer), writer)
@@ -131,11 +156,11 @@ class Pipeline:
 
         return choose if choices else otherwise
 
-    def _conditions(self, writer: Type) -> list[tuple[Route, Version]]:
+    def _conditions(self, writer: Schema) -> list[tuple[Route, Version]]:
         return [
             (compile_condition(version.when, version, writer), version)
             for version in self.contract.versions.values()
-            if version.when and _reads(version, writer)
+            if version.when and can_read(reader=version.schema, writer=writer)
         ]
 
     def identify(
@@ -144,34 +169,30 @@ class Pipeline:
         """Return the version that `process` takes a record for, or None if its schema is not known."""
         try:
             identifier, start = framing.read_frame(value, headers)
-            conditions, otherwise = self._candidates(identifier)
+            schema, indexes = self._found(identifier), None
+            if schema is None:
+                return None
+            if schema.format == "PROTOBUF":
+                indexes, start = framing.read_indexes(value, start, headers)
+            conditions, otherwise = self._candidates(schema, indexes)
             chosen = (
                 version for holds, version in conditions if holds(value, start, key, headers, timestamp)
             )
-            return otherwise and (self._stated_version(headers) or next(chosen, otherwise))
+            return self._stated_version(headers) or next(chosen, otherwise)
         except (ValueFault, SchemaError, RecursionError):
             return None
 
-    def _versions_for(self, identifier: int | UUID) -> tuple[list[tuple[Route, Version]], Version | None]:
-        schema = self._find_schema(identifier)
-        return (self._conditions(schema.type), self.version_of(schema.type)) if schema else ([], None)
+    def _versions_for(
+        self, schema: Schema, indexes: tuple[int, ...] | None
+    ) -> tuple[list[tuple[Route, Version]], Version]:
+        writer = at_indexes(schema, indexes) if indexes else schema
+        return self._conditions(writer), self.version_of(writer)
 
-    def version_of(self, writer: Type) -> Version:
+    def version_of(self, writer: Schema) -> Version:
         """Return the version of a record that has no version header, and for which no `when:` holds."""
-        default = self.contract.versions[self.contract.default_version]
-        versions = sorted(
-            self.contract.versions.values(), key=lambda v: (v.when is not None, v is not default)
-        )
-        known = [(v, v.type) for v in versions]
-        known += [(v, earlier) for v in versions for earlier in self._revisions.get(v.number, ())]
-        for version, type_ in known:
-            if same_encoding(writer, type_, names=True) and same_encoding(type_, writer, names=True):
-                return version
-        # A producer's own compatible edit of a newer version would otherwise be a dead letter.
-        readers = [version for version in versions if _reads(version, writer)]
-        return readers[0] if len(readers) == 1 else default
+        return version_of(self.contract, writer, self._revisions)
 
-    def _route_as(self, version: Version, writer: Type) -> Route:
+    def _route_as(self, version: Version, writer: Schema) -> Route:
         try:
             return compile_route(
                 self.contract, version, writer, self._targets, self._keys, splice=self._splice
@@ -183,16 +204,3 @@ class Pipeline:
     def _refusing(self, fault: ValueFault) -> Route:
         outcome = self._rejected("identify", fault)
         return lambda *_record: outcome
-
-
-def _unknown_schema() -> ValueFault:
-    # The ID is not quoted: in a record with no frame, those bytes are the payload's.
-    return ValueFault("unknown-schema-id", "the registry has no schema with the record's ID")
-
-
-def _reads(version: Version, writer: Type) -> bool:
-    try:
-        Converters(narrowing=False).converter(writer, version.type, "")
-    except Mismatch:
-        return False
-    return True

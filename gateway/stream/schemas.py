@@ -9,10 +9,9 @@ from gateway.contract.model import Contract, Output
 from gateway.pipeline.keys import Keys
 from gateway.pipeline.output_schema import output_schema, policies_by_path
 from gateway.pipeline.pipeline import MAX_COMPILED_SCHEMAS, Pipeline
-from gateway.registry.interface import RegisteredSchema, Registry
+from gateway.registry.interface import RegisteredSchema, Registry, RegistryUnavailable
 from gateway.schema.formats import parse_schema
 from gateway.schema.model import Format, Schema
-from gateway.schema.types import Type
 
 
 def subject_of(topic: str) -> str:
@@ -45,7 +44,7 @@ class ContractSchemas:
         self._registry = registry
         self._keys = keys
         self._ids: dict[str, int] = {}
-        self._revisions: Mapping[int, Sequence[Type]] | None = None
+        self._revisions: Mapping[int, Sequence[Schema]] | None = None
 
     def publish(self, output: Output) -> None:
         """Raises RegistryRefusal if the registry will not take the schema."""
@@ -67,7 +66,7 @@ class ContractSchemas:
         if self._revisions is None:
             self._revisions = {
                 version.number: [
-                    _parsed(each).type for each in self._registry.revisions(subject_of(version.topic))
+                    _parsed(each) for each in self._registry.revisions(subject_of(version.topic))
                 ]
                 for version in self._contract.versions.values()
                 # Producers register what they like under the source's subject.
@@ -84,7 +83,10 @@ class ContractSchemas:
 
 
 def _parsed(registered: RegisteredSchema) -> Schema:
-    return _parse_cached(registered.format, registered.text, tuple(registered.references.items()))
+    try:
+        return _parse_cached(registered.format, registered.text, tuple(registered.references.items()))
+    except OSError as outage:  # The Protobuf compiler's.
+        raise RegistryUnavailable(f"a schema could not be compiled: {outage}") from None
 
 
 @lru_cache(MAX_COMPILED_SCHEMAS)

@@ -82,7 +82,7 @@ def test_a_container(path, tmp_path):
     schema, payloads = read_container(path)
     contract = load(tmp_path, schema)
     type_ = contract.versions[1].type
-    read = compile_reader(type_)
+    read = compile_reader(contract.versions[1].schema)
 
     assert payloads
     assert_intact(contract, schema, payloads)
@@ -110,5 +110,5 @@ def test_a_message_that_java_wrote(tmp_path):
     payload = (folder / "test_message.bin").read_bytes()[10:]
 
     assert_intact(contract, schema, [payload])
-    value = compile_reader(contract.versions[1].type)(payload, 0)
+    value = compile_reader(contract.versions[1].schema)(payload, 0)
     assert (value["id"], value["name"], value["tags"]) == (42, "Bill", ["dog_lover", "cat_hater"])

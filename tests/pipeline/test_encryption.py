@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from gateway.cli import main
 from gateway.contract.diagnostics import ContractError
 from gateway.contract.load import load_contracts
+from gateway.contract.weakening import is_weaker
 from gateway.pipeline import ciphertext
 from gateway.pipeline.ciphertext import MissingKey, Undecryptable, encryptor
 from gateway.pipeline.keys import Keys
@@ -17,7 +18,6 @@ from gateway.pipeline.offline import OfflineContract
 from gateway.pipeline.output_schema import output_schema, policies_by_path
 from gateway.pipeline.protection import Protection
 from gateway.schema.avro.writer import compile_writer
-from gateway.stream.admission import _is_weaker
 from gateway.stream.schemas import key_id
 from tests.support.offline import (
     KEYS,
@@ -211,7 +211,7 @@ def test_stored_protection_names_the_keys(tmp_path):
     ],
 )
 def test_protection_is_weaker_if_anyone_learns_more(old, new, weaker):
-    assert _is_weaker(old=old, new=new) is weaker
+    assert is_weaker(old=old, new=new) is weaker
 
 
 def keys_command(*arguments, text=None, **environment):

@@ -22,9 +22,10 @@ pytestmark = pytest.mark.parametrize("seed", SEEDS)
 def test_reader_and_writer_agree_with_fastavro(seed):
     random = Random(seed)
     schema = Schemas(random).record()
-    type_, oracle = parse(schema).type, stored_form(schema)
-    stored = parse({k: v for k, v in oracle.items() if not k.startswith("__")}).type
-    read, write, read_stored = compile_reader(type_), compile_writer(type_), compile_reader(stored)
+    parsed, oracle = parse(schema), stored_form(schema)
+    type_ = parsed.type
+    stored = parse({k: v for k, v in oracle.items() if not k.startswith("__")})
+    read, write, read_stored = compile_reader(parsed), compile_writer(type_), compile_reader(stored)
     for _ in range(8):
         value = generate(type_, random)
         data = write(value)

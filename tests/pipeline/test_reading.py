@@ -124,7 +124,7 @@ def test_a_records_version(tmp_path, writer, value, headers, top, version):
         (UNITS, telling(3, upgrade={"$drops": "unit"})),
         **top,
     )
-    subject = pipeline(contract, writer, revisions={3: [parse(EARLIER).type]})
+    subject = pipeline(contract, writer, revisions={3: [parse(EARLIER)]})
     found = subject.process(encode(writer, {"a": 1, **value}), None, headers, 0)[0]
 
     assert [each.rule for each in found if each.blocks] == [f"v{version}"]

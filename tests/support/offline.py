@@ -5,8 +5,8 @@ import json
 from ruamel.yaml import YAML
 
 from gateway.contract.load import load_contracts
-from gateway.pipeline.compiler import compile_reader
-from gateway.pipeline.framing import prefix
+from gateway.pipeline.compiler import output_reader
+from gateway.pipeline.framing import full_prefix, prefix
 from gateway.pipeline.keys import Keys
 from gateway.pipeline.offline import OfflineContract
 from gateway.pipeline.pipeline import Pipeline
@@ -85,7 +85,7 @@ def pipeline(contract, *writers, **options):
 
 def decoded(outputs, outcome):
     return [
-        data and compile_reader(output.version.type)(data, 5)
+        data and output_reader(output)(data, len(full_prefix(0, output.version.schema)))
         for output, data in zip(outputs, outcome[1:], strict=True)
     ]
 

@@ -1,8 +1,10 @@
 """JSON bytes to format-neutral values and back, through Python generated once for each schema."""
 
+import fnmatch
+import re
 from abc import ABC, abstractmethod
 from base64 import b64decode, b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from decimal import Decimal
 from typing import Any, Literal, TypeAlias
 
@@ -49,17 +51,23 @@ _CLASSES: dict[str, tuple[type, ...]] = {
 
 
 def decoder(
-    schema: Schema, *, undeclared: Undeclared = "keep", on_undeclared: Callable[[str], object] | None = None
+    schema: Schema,
+    *,
+    undeclared: Undeclared = "keep",
+    on_undeclared: Callable[[str], object] | None = None,
+    never_kept: Collection[str] = (),
 ) -> Callable[[bytes, int], Any]:
     """Return a function from bytes, and the payload's position, to their value. It raises only ValueFault.
 
     `on_undeclared` gets the path of each object whose undeclared properties are dropped or kept.
+    A kept one is a fault if its name, or any name inside it, matches a `never_kept` pattern.
     Raises SchemaError if the schema cannot be enforced.
     """
     require_enforceable(schema)
     parsed = as_json_schema(schema)
     validator = Validator(parsed.root)
-    is_valid, read = validator.is_valid, _Reading(parsed, undeclared, on_undeclared).build(schema.type)
+    is_valid = validator.is_valid
+    read = _Reading(parsed, undeclared, on_undeclared, never_kept).build(schema.type)
 
     def decode(data: bytes, start: int) -> Any:
         document = load(data[start:])
@@ -71,6 +79,12 @@ def decoder(
             raise _located(error) from None
 
     return decode
+
+
+def trusting_decoder(schema: Schema) -> Callable[[bytes, int], Any]:
+    """Return a decoder that does not validate, for what `encoder` wrote from a value of the schema's type."""
+    read = _Reading(as_json_schema(schema), "keep", None, ()).build(schema.type)
+    return lambda data, start: read(load(data[start:]))
 
 
 def encoder(
@@ -169,12 +183,17 @@ class _Reading(_Emitter):
     """The document is valid and ours, so each object becomes its record in place."""
 
     def __init__(
-        self, schema: JsonSchema, undeclared: Undeclared, report: Callable[[str], object] | None
+        self,
+        schema: JsonSchema,
+        undeclared: Undeclared,
+        report: Callable[[str], object] | None,
+        never_kept: Collection[str],
     ) -> None:
         super().__init__()
         self._choices = schema.choices
         self._undeclared = undeclared
         self._report = report
+        self._refuse_names = _name_guard(never_kept)
         self._cycles = Cycles()
 
     def _leaf(self, type_: Scalar, value: str) -> str:
@@ -224,6 +243,7 @@ class _Reading(_Emitter):
 
     def _sorter(self, record: Record, path: str) -> Callable[[dict[str, Any]], None]:
         fields, policy, report = record.fields, self._undeclared, self._report
+        refuse_names = self._refuse_names
 
         def sort_out(value: dict[str, Any]) -> None:
             if policy == "reject":
@@ -232,6 +252,7 @@ class _Reading(_Emitter):
                 )
             others = {name: value.pop(name) for name in list(value) if name not in fields}
             if policy == "keep":
+                refuse_names(others)
                 value[UNDECLARED] = others
             if report:
                 report(path)
@@ -284,6 +305,23 @@ class _Writing(_Emitter):
             if (code := self._code(branch, "x", path)) != "x":
                 body.line(f"if v.index == {index}: return {code}")
         body.line("return x")
+
+
+def _name_guard(patterns: Collection[str]) -> Callable[[Any], None]:
+    matches = re.compile("|".join(map(fnmatch.translate, patterns)), re.IGNORECASE).match
+
+    def refuse_names(value: Any) -> None:
+        pending = [value] if patterns else []
+        while pending:
+            if type(each := pending.pop()) is list:
+                pending += each
+            elif type(each) is dict:
+                if any(map(matches, each)):
+                    message = "an undeclared property has the name of a protected field; declare and tag it"
+                    raise ValueFault("undeclared-protected", message)
+                pending += each.values()
+
+    return refuse_names
 
 
 def _not_an_object() -> ValueFault:

@@ -8,7 +8,7 @@ from typing import Any
 
 from gateway.schema.jsonschema.drafts import to_latest
 from gateway.schema.jsonschema.graph import Node, closure, to_document
-from gateway.schema.jsonschema.linking import link
+from gateway.schema.jsonschema.linking import MissingReference, link
 from gateway.schema.jsonschema.shapes import Choice, Shapes
 from gateway.schema.jsonschema.source import DRAFT_URIS, LATEST, read_source
 from gateway.schema.jsonschema.text import dump
@@ -32,8 +32,7 @@ def parse_json_schema(text: str, references: Mapping[str, str] = MappingProxyTyp
         # How a registry passes on a second schema of one name.
         if (clash := re.fullmatch(r"(.*) \(\d+\)", name)) and clash[1] in references:
             raise SchemaError(f"the reference {clash[1]!r} stands for two different schemas")
-    source = read_source("", text)
-    written = link(source, [read_source(name, each, source.draft) for name, each in references.items()])
+    written = _linked(text, references)
     warnings: list[str] = []
     obstacles: list[SchemaError] = []
     root, shapes = to_latest(written, warnings, obstacles), Shapes(obstacles)
@@ -55,6 +54,20 @@ def parse_json_schema(text: str, references: Mapping[str, str] = MappingProxyTyp
         choices=shapes.choices,
         obstacles=tuple(obstacles),
     )
+
+
+def _linked(text: str, references: Mapping[str, str]) -> Node:
+    source = read_source("", text)
+    return link(source, [read_source(name, each, source.draft) for name, each in references.items()])
+
+
+def missing_file(text: str, references: Mapping[str, str]) -> str | None:
+    """Return the first relative path that a `$ref` asks for and `references` lacks."""
+    try:
+        _linked(text, references)
+    except MissingReference as missing:
+        return None if ":" in missing.name or missing.name.startswith("/") else missing.name
+    return None
 
 
 def as_json_schema(schema: Schema) -> JsonSchema:

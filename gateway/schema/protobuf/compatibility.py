@@ -135,6 +135,12 @@ class _Comparison:
             yield "changed-meaning", path, f"{describe_field(writer)} may not fit {describe_field(reader)}"
 
 
+def widens(read: str, written: str) -> bool:
+    """Whether every value of one scalar kind is the same value when it is read as another."""
+    related = any({read, written} <= family for family in _INTERCHANGEABLE)
+    return read == written or (related and _holds(read, written))
+
+
 def _holds(read: str, written: str) -> bool:
     if read not in _RANGES or read == "enum":
         return read in ("bytes", written)

@@ -8,6 +8,7 @@ from gateway.schema.avro.binary import encode_long, read_int, truncated
 from gateway.schema.model import Schema, SchemaError
 from gateway.schema.protobuf.files import messages_of, qualified
 from gateway.schema.protobuf.model import ProtobufSchema, as_protobuf
+from gateway.schema.types import Record, reachable
 from gateway.schema.values import ValueFault
 
 MAX_INDEXES = 100
@@ -16,6 +17,19 @@ MAX_INDEXES = 100
 def message_names(schema: Schema) -> list[str]:
     """Return the full names of the file's own messages, nested ones included."""
     return [name for name, each in messages_of(as_protobuf(schema).file) if not each.options.map_entry]
+
+
+def main_messages(schema: Schema) -> list[str]:
+    """Return the top-level messages that no other message holds, or else all the top-level ones."""
+    schema = as_protobuf(schema)
+    tops = [qualified(schema.file.package, each.name) for each in schema.file.message_type]
+    held = {
+        inner.name
+        for name in tops
+        for inner in reachable(schema.records[name])
+        if isinstance(inner, Record) and inner.name != name
+    }
+    return [name for name in tops if name not in held] or tops
 
 
 def select_message(schema: Schema, name: str) -> ProtobufSchema:
