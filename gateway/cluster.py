@@ -4,7 +4,8 @@ import shlex
 import time
 from collections import deque
 from collections.abc import Iterable, Mapping
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -31,6 +32,7 @@ from confluent_kafka.cimpl import NewPartitions, NewTopic
 
 REQUEST_TIMEOUT_S = 10.0
 _REPEAT_LOG_S = 30.0
+_LOOK_AGAIN_S = 0.5
 
 log = structlog.get_logger()
 T = TypeVar("T")
@@ -249,6 +251,11 @@ class Cluster:
 
     def result(self, future: "Future[T]") -> T:
         """Wait for an admin request, and drain the client's queue of error callbacks."""
+        while not wait([future], _LOOK_AGAIN_S).done:
+            # librdkafka sends it to the broker last named as controller, for minutes after that one has
+            # died. Any topic's metadata names another.
+            with suppress(KafkaException):
+                self.admin.list_topics("__consumer_offsets", timeout=_LOOK_AGAIN_S)
         try:
             return future.result()
         except KafkaException as exception:
