@@ -7,13 +7,14 @@ COMPILE := $(UV) pip compile --universal --python $(BIN)/python --python-version
 	--custom-compile-command "make lock"
 PYTHON ?= python3 python3.13 python3.12 python3.11
 
-.PHONY: help demo test lint bench conformance schema lock
+.PHONY: help demo test lint bench faults conformance schema lock
 
 help:
 	@echo "make demo    show the gateway at work on a local Kafka"
 	@echo "make test    run the tests (ARGS go to pytest)"
 	@echo "make lint    check style, formatting and types"
 	@echo "make bench   measure the gateway beside its peers (ARGS=--help lists the options)"
+	@echo "make faults  do 100 faults to the gateway under load, and judge it (ARGS=--help lists the options)"
 	@echo "make conformance DATA=folder   score the public test sets in that folder"
 	@echo "make schema  write deploy/contract.schema.json again"
 	@echo "make lock    pin the dependencies again (ARGS=--upgrade moves them forward)"
@@ -31,6 +32,9 @@ lint: .venv/.dev
 
 bench: .venv/.dev
 	@$(BIN)/python -m bench $(ARGS)
+
+faults: .venv/.dev
+	@$(BIN)/python -m tests.faults $(ARGS)
 
 conformance: .venv/.runtime
 	@$(BIN)/python -m tests.conformance "$$DATA"

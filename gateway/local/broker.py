@@ -1,4 +1,4 @@
-"""A real single-node Apache Kafka on loopback, for the demo, tests and benchmarks."""
+"""A real Apache Kafka on loopback, for the demo, tests and benchmarks."""
 
 import base64
 import re
@@ -9,6 +9,7 @@ import struct
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -16,7 +17,7 @@ from gateway.local import toolchain
 from gateway.local.process import LOOPBACK, Child, Scratch, free_port
 from gateway.local.toolchain import Progress, SetupError, quiet
 
-__all__ = ["KAFKA_VERSION", "Broker", "Child", "SetupError", "free_port"]
+__all__ = ["KAFKA_VERSION", "Broker", "Child", "SetupError", "free_port", "seats"]
 
 KAFKA_VERSION = "4.4.0"
 START_TIMEOUT_S = 120
@@ -63,11 +64,27 @@ _LOGGING = {
 }
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Seat:
+    """A node's place in its cluster."""
+
+    cluster_id: str
+    node_id: int
+    # Each node's address as a controller, by its ID.
+    voters: Mapping[int, str]
+
+
+def seats(count: int) -> list[Seat]:
+    """Return the places in a new cluster. Start its nodes together: each waits for a majority."""
+    cluster_id, voters = _new_id(), {node: f"{LOOPBACK}:{free_port()}" for node in range(1, count + 1)}
+    return [Seat(cluster_id=cluster_id, node_id=node, voters=voters) for node in voters]
+
+
 class Broker:
     """Kafka in a child process. `stop` and `kill` keep the data and port for another `start`.
 
     `close`, which ends a `with` block, deletes the data unless it is in a folder given as `data`.
-    `listeners` among the properties are added to its own.
+    `listeners` among the properties are added to its own. Without a `seat`, it is a cluster of one.
     """
 
     def __init__(
@@ -77,12 +94,14 @@ class Broker:
         properties: Mapping[str, object] | None = None,
         progress: Progress = quiet,
         jvm_options: Sequence[str] = QUICK_START,
+        seat: Seat | None = None,
     ) -> None:
         self.port = port or free_port()
         self._data = None if data is None else Path(data).resolve()
         self._properties = dict(properties or {})
         self._progress = progress
         self._jvm_options = jvm_options
+        self._seat = seat
         self._scratch: Scratch | None = None
         self._child: Child | None = None
 
@@ -123,7 +142,7 @@ class Broker:
             self._progress,
         )
         self._progress(f"Starting Apache Kafka {KAFKA_VERSION} on {self.bootstrap}")
-        _copy_blank_storage(prepared / _BLANK_STORAGE, self._storage)
+        _copy_blank_storage(prepared / _BLANK_STORAGE, self._storage, self._seat or seats(1)[0])
         # Java passes over an archive that it cannot use, so at worst the start is slower.
         self._launch([*launcher, f"-XX:SharedArchiveFile={prepared / _CLASS_ARCHIVE}"])
         return self
@@ -177,17 +196,17 @@ class Broker:
             raise
 
     def _write_settings(self) -> Path:
-        while (controller_port := free_port()) == self.port:
-            pass
-        controller = f"{LOOPBACK}:{controller_port}"
-        own_listeners = f"PLAINTEXT://{self.bootstrap},CONTROLLER://{controller}"
+        seat = self._seat
+        while seat is None or (not self._seat and self.bootstrap in seat.voters.values()):
+            seat = seats(1)[0]
+        own_listeners = f"PLAINTEXT://{self.bootstrap},CONTROLLER://{seat.voters[seat.node_id]}"
         settings = {
             "process.roles": "broker,controller",
-            "node.id": 1,
+            "node.id": seat.node_id,
             "listeners": own_listeners,
             "controller.listener.names": "CONTROLLER",
             # Static voters are not stored with the data, so the port may differ at each start.
-            "controller.quorum.voters": f"1@{controller}",
+            "controller.quorum.voters": ",".join(f"{node}@{at}" for node, at in seat.voters.items()),
             "log.dirs": self._storage,
             **_DEFAULTS,
             **self._properties,
@@ -266,7 +285,7 @@ def _wake_coordinators(port: int) -> None:
             connection.recv(1024)
 
 
-def _copy_blank_storage(blank: Path, data: Path) -> None:
+def _copy_blank_storage(blank: Path, data: Path, seat: Seat) -> None:
     """Make `data` a new cluster's storage, unless it is some cluster's already."""
     if (data / "meta.properties").exists():
         return
@@ -275,10 +294,11 @@ def _copy_blank_storage(blank: Path, data: Path) -> None:
             f"{data} holds something other than Kafka's data\n  fix: name an empty or new folder"
         )
     identity = (blank / "meta.properties").read_text()
+    ids = {"cluster": seat.cluster_id, "node": seat.node_id, "directory": _new_id()}
     try:
         shutil.copytree(blank, data, dirs_exist_ok=True, ignore=shutil.ignore_patterns("meta.properties"))
         (data / "meta.properties").write_text(
-            re.sub(r"(?m)^(cluster|directory)\.id=.*", lambda line: f"{line[1]}.id={_new_id()}", identity)
+            re.sub(r"(?m)^(cluster|node|directory)\.id=.*", lambda at: f"{at[1]}.id={ids[at[1]]}", identity)
         )
     except OSError as error:
         raise SetupError(f"cannot keep Kafka's data in {data}: {error}") from error

@@ -73,6 +73,15 @@ def rules_of(letter):
     return [violation["rule"] for violation in json.loads(header(letter, "gateway.dlq.violations"))]
 
 
+def configure(cluster, topic, **config):
+    entries = [
+        ConfigEntry(key.replace("_", "."), str(value), incremental_operation=AlterConfigOpType.SET)
+        for key, value in config.items()
+    ]
+    resource = ConfigResource("topic", topic, incremental_configs=entries)
+    cluster.admin.incremental_alter_configs([resource])[resource].result()
+
+
 class Rig:
     """The reference contract under topic names of its own. Change `contract`, then `start`."""
 
@@ -111,12 +120,7 @@ class Rig:
         self.cluster.ensure_topic(self.contract["source"], partitions=partitions, config=config)
 
     def configure(self, topic, **config):
-        entries = [
-            ConfigEntry(key.replace("_", "."), str(value), incremental_operation=AlterConfigOpType.SET)
-            for key, value in config.items()
-        ]
-        resource = ConfigResource("topic", topic, incremental_configs=entries)
-        self.cluster.admin.incremental_alter_configs([resource])[resource].result()
+        configure(self.cluster, topic, **config)
 
     def save(self):
         YAML().dump(self.contract, self.folder / "contract.yaml")
