@@ -130,29 +130,38 @@ def find_java(progress: Progress = quiet, *, compiler: bool = False) -> Java:
 
 
 def _conda_prefix(progress: Progress) -> Path:
+    remedy = f"install Java {OLDEST_JAVA} or newer and Maven yourself"
+    return conda_packages("java", [_CONDA_JAVA, _CONDA_MAVEN], "Java and Maven", progress, remedy=remedy)
+
+
+def conda_packages(
+    name: str, specs: Sequence[str], label: str, progress: Progress = quiet, *, remedy: str = "try again"
+) -> Path:
+    """Return a prefix in the cache with these packages from conda-forge. Its programs are in `bin`."""
+
     def install(prefix: Path) -> None:
         import rattler  # Slow to import, and seldom needed.
 
         async def solve_and_install(downloads: Path) -> None:
             records = await rattler.solve(
                 ["conda-forge"],
-                [_CONDA_JAVA, _CONDA_MAVEN],
+                specs,
                 gateway=rattler.Gateway(cache_dir=downloads / "index"),
                 virtual_packages=rattler.VirtualPackage.detect(),
             )
             await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=False)
 
-        progress(f"Installing Java and Maven from conda-forge into {prefix} (once)")
+        progress(f"Installing {label} from conda-forge into {prefix} (once)")
         with Scratch(prefix.parent) as downloads:
             try:
                 asyncio.run(solve_and_install(downloads))
             except Exception as error:  # rattler's errors share no narrower base.
                 raise SetupError(
-                    f"could not install Java and Maven from conda-forge: {error}\n"
-                    f"  fix: check the network, or install Java {OLDEST_JAVA} or newer and Maven yourself"
+                    f"could not install {label} from conda-forge: {error}\n"
+                    f"  fix: check the network, or {remedy}"
                 ) from error
 
-    return cached(f"java-{fingerprint(_CONDA_JAVA, _CONDA_MAVEN)}", install, progress)
+    return cached(f"{name}-{fingerprint(*specs)}", install, progress)
 
 
 def fetch_jars(label: str, coordinates: Sequence[str], java: Java, progress: Progress = quiet) -> Path:
