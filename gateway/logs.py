@@ -26,13 +26,15 @@ def _hide_exception_text(_logger: WrappedLogger, _method: str, event: EventDict)
     return event
 
 
-def configure_logging(level: str = "info", output_format: str = "json") -> None:
+def configure_logging(level: str = "info", output_format: str = "json", *, worker: str | None = None) -> None:
     """Send our events, and the libraries' warnings, through one renderer."""
     shared: list[Processor] = [
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper(fmt="iso", utc=True),
         _hide_exception_text,
     ]
+    if worker:
+        shared.append(lambda _logger, _method, event: {**event, "worker": worker})
     renderer: Processor = (
         structlog.processors.JSONRenderer()
         if output_format == "json"

@@ -6,6 +6,7 @@ import click
 
 from gateway.cli.common import (
     Failure,
+    allow_host_option,
     bootstrap_option,
     contracts_argument,
     listen_option,
@@ -20,6 +21,13 @@ from gateway.cli.common import (
 @bootstrap_option()
 @registry_option()
 @listen_option()
+@allow_host_option()
+@option(
+    "--workers",
+    type=click.IntRange(1, 256),
+    default=1,
+    help="How many processes share the partitions, behind one set of endpoints.",
+)
 @option(
     "--worker-id", help="Unique among workers and stable across restarts. By default, host name and port."
 )
@@ -34,6 +42,8 @@ def run(
     bootstrap: str,
     registry: str,
     listen: tuple[str, int],
+    allowed_hosts: tuple[str, ...],
+    workers: int,
     worker_id: str | None,
     backfill_rate: float | None,
     log_level: str,
@@ -46,19 +56,27 @@ def run(
 
     from gateway.cli.connecting import open_cluster, started_registry
     from gateway.cli.loading import configured_keys, reported_findings, required_keys
+    from gateway.cli.serving import http_access
     from gateway.logs import configure_logging
-    from gateway.stream.app import serve
+    from gateway.stream.app import Serving, serve
     from gateway.stream.reload import WatchedFolder
     from gateway.stream.session import Settings
+    from gateway.stream.supervisor import assignment
 
-    configure_logging(log_level, log_format)
+    host, port = listen
+    if supervised := assignment():
+        worker_id = supervised.worker_id
+    configure_logging(log_level, log_format, worker=supervised.worker_id if supervised else None)
+    role = supervised or Serving(
+        host=host, port=port, access=http_access(host, allowed_hosts), workers=workers
+    )
     with reported_findings(folder):
         watched = WatchedFolder(folder, has_secret=configured_keys() is not None)
     keys = required_keys(list(watched.contracts.values()))
     # Batches make many short-lived tuples and no cycles, so frequent collections would only cost time.
     gc.freeze()
     gc.set_threshold(200_000)
-    cluster, (host, port) = open_cluster(bootstrap), listen
+    cluster = open_cluster(bootstrap)
     with started_registry(registry, cluster, wait=False) as schemas:
         settings = Settings(
             cluster=cluster,
@@ -68,6 +86,6 @@ def run(
             backfill_rate=backfill_rate,
         )
         try:
-            asyncio.run(serve(watched, settings, host=host, port=port))
+            asyncio.run(serve(watched, settings, role))
         except OSError as error:
             raise Failure(f"cannot listen on {host}:{port}: {error.strerror}") from None

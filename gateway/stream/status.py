@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from gateway.pipeline.outcome import Violation
 from gateway.stream.ledger import Ledger
@@ -66,28 +66,6 @@ class Status:
                 if cursor >= self.source_ends.get(partition, 0):
                     self.complete_ms[partition, topic] = surveyed_ms
 
-    def report(self) -> dict[str, Any]:
-        outputs: dict[str, dict[str, Any]] = {}
-        for partition, ledger in self.ledgers.items():
-            for topic in dict.fromkeys([*ledger.cursors, *ledger.setup.holds]):
-                state = output_state(ledger, topic)
-                entry = outputs.setdefault(topic, {"state": state, "lag": 0, "holds": {}})
-                entry["state"] = max(entry["state"], state, key=OUTPUT_STATES.index)
-                entry["lag"] += max(self.source_ends.get(partition, 0) - ledger.cursors.get(topic, 0), 0)
-                if hold := ledger.setup.holds.get(topic):
-                    entry["holds"][partition] = hold.model_dump()
-        return {
-            "problem": self.problem,
-            "partitions": sorted(self.ledgers),
-            "stalls": self.stalls,
-            "outputs": outputs,
-            "kept_for": self.kept_for,
-            "written": dict(self.written),
-            "violations": _rows(self.violations, "stage", "rule", "field", "action"),
-            "shadow": _rows(self.shadow, "topic", "outcome"),
-            "shadow_violations": _rows(self.shadow_violations, "stage", "rule", "field", "action"),
-        }
-
 
 # In the order in which they need attention.
 OUTPUT_STATES = ("stopped", "live", "behind", "held")
@@ -115,7 +93,3 @@ def count_violations(totals: Counter[Cause], found: Mapping[Violation, int]) -> 
         # Field names come from any producer's schema, so their number needs a bound.
         fits = cause in totals or len(totals) < _MAX_CAUSES
         totals[cause if fits else (cause[0], cause[1], "", cause[3])] += count
-
-
-def _rows(counts: Counter[Any], *names: str) -> list[dict[str, Any]]:
-    return [{**dict(zip(names, key, strict=True)), "count": count} for key, count in dict(counts).items()]

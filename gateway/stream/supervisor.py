@@ -70,7 +70,7 @@ class Supervisor(Service):
         super().__init__()
         self._folder = folder
         self._fleet = fleet
-        self._children: set[Child] = set()
+        self._processes: set[Child] = set()
         self._keepers: list[asyncio.Future[None]] = []
 
     async def on_start(self) -> None:
@@ -107,7 +107,7 @@ class Supervisor(Service):
                 pass_fds=[theirs.fileno()],
             )
             theirs.close()
-            self._children.add(child)
+            self._processes.add(child)
             member.pid = child.pid
             log.info("worker_started", worker=member.id, pid=child.pid)
             try:
@@ -115,12 +115,12 @@ class Supervisor(Service):
             except TimeoutError:
                 log.error("worker_hung", worker=member.id, pid=child.pid)
             finally:
-                self._children.remove(child)
+                self._processes.remove(child)
                 code = child.kill()
         return code
 
     async def on_stop(self) -> None:
-        for child in self._children:
+        for child in self._processes:
             child.process.terminate()
         await asyncio.gather(*self._keepers)
 

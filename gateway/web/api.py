@@ -126,7 +126,7 @@ class Api:
         return await run(pool, validator.judge, record)
 
     def _validator(self, contract: Contract) -> Validator:
-        """A reload gives a new contract object. A request in hand finishes with the one that it began with."""
+        """A reload gives a new contract object. A request in hand finishes with the old one."""
         validator = self._validators.get(contract.name)
         if validator is None or validator.contract is not contract:
             current = self._contracts()

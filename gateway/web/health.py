@@ -1,7 +1,6 @@
-"""Health, readiness and status."""
+"""Health and readiness."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
 from aiohttp import web
 
@@ -21,10 +20,3 @@ def add_health_routes(app: web.Application, why_unready: Callable[[], str | None
         return web.json_response({})
 
     app.add_routes([web.get("/", root), web.get("/healthz", health), web.get("/readyz", readiness)])
-
-
-def add_status_route(app: web.Application, report: Callable[[], Mapping[str, Any]]) -> None:
-    async def status(_request: web.Request) -> web.Response:
-        return web.json_response(report())
-
-    app.router.add_get("/status", status)

@@ -39,7 +39,8 @@ class CauseRow(Row):
 
 class ShadowRow(Row):
     topic: str
-    outcome: Literal["passed", "failed", "unchecked"]
+    outcome: str
+    """`passed`, `failed` or `unchecked`."""
 
 
 class Counts(Model):

@@ -8,7 +8,16 @@ from gateway.contract.model import Contract
 from gateway.migration.resume import hold_fix
 from gateway.stream.ledger import Ledger
 from gateway.stream.status import OUTPUT_STATES, Cause, Durations, Status, output_state
-from gateway.web.model import CauseRow, Declared, DeclaredTopic, Flow, Histogram, HoldStatus, OutputStatus
+from gateway.web.model import (
+    CauseRow,
+    Declared,
+    DeclaredTopic,
+    Flow,
+    Histogram,
+    HoldStatus,
+    OutputStatus,
+    ShadowRow,
+)
 
 
 def now_ms() -> int:
@@ -32,7 +41,7 @@ def flow_of(contract: Contract, status: Status) -> Flow:
         dead_lettered=dict(status.dead_lettered),
         violations=_causes(status.violations),
         shadow=[
-            {"topic": topic, "outcome": outcome, "count": count}  # type: ignore[misc]
+            ShadowRow(topic=topic, outcome=outcome, count=count)
             for (topic, outcome), count in dict(status.shadow).items()
         ],
         shadow_violations=_causes(status.shadow_violations),

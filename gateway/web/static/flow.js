@@ -94,7 +94,7 @@ function sparkline(rates) {
 
 function outputNode(trend, { topic, version, state: declared, sunset }) {
   const { flow } = trend;
-  const output = Object.hasOwn(flow.outputs, topic) ? flow.outputs[topic] : null;
+  const output = flow.outputs[topic];
   const state = output?.state ?? "waiting";
   if (declared === "shadow" && ["waiting", "stopped"].includes(state)) return shadowNode(trend, topic, version);
   const tone = TONES[state] ?? "quiet";
@@ -114,7 +114,8 @@ function outputNode(trend, { topic, version, state: declared, sunset }) {
 
 function progress(trend, topic) {
   const { lag, progress: share } = trend.flow.outputs[topic];
-  const gain = -trend.rate((flow) => flow.outputs[topic]?.lag);
+  // The source's end is looked up less often than the status, so a short span would make this jump.
+  const gain = -trend.rate((flow) => flow.outputs[topic]?.lag, { span: 20 });
   const left = gain > 0 ? ` · about ${duration(Math.max(lag / gain, 1))} left` : "";
   return h(
     "div.progress",

@@ -2,7 +2,7 @@
 
 import { badge, h, patch } from "./dom.js";
 import { diagram, figures, health } from "./flow.js";
-import { Trend } from "./numbers.js";
+import { plural, Trend } from "./numbers.js";
 import { alert, alerts, causes, consumers, fields } from "./panels.js";
 
 const POLL_MS = 1000;
@@ -20,7 +20,12 @@ async function get(path) {
   const address = new URL(`../${path}`, location.origin + location.pathname);
   const reply = await fetch(address, { signal: AbortSignal.timeout(path === "status" ? DETAILS_MS : TIMEOUT_MS) });
   if (!reply.ok) throw new Error(`${path} answered ${reply.status}`);
-  return reply.json();
+  return JSON.parse(await reply.text(), withoutPrototype);
+}
+
+/** Topics' names are keys, and one can be `constructor`. */
+function withoutPrototype(_key, value) {
+  return value instanceof Object && !Array.isArray(value) ? Object.setPrototypeOf(value, null) : value;
 }
 
 /** Returns the last answer at once, and asks again if that is old. */
@@ -68,7 +73,7 @@ function sidebar(status, chosen) {
     h("nav", { "aria-label": "Contracts" }, flows.toSorted((a, b) => a.name.localeCompare(b.name)).map(link)),
     h(
       "footer",
-      status && badge(up === workers.length ? "quiet" : "bad", `workers up: ${up} of ${workers.length}`),
+      status && badge(up === workers.length ? "quiet" : "bad", `${up} of ${plural(workers.length, "worker")} up`),
       h("div", ["status", "metrics", "openapi.json"].map((path) => h("a", { href: `../${path}` }, path))),
     ),
   );
@@ -82,8 +87,8 @@ function contract(flow, version) {
     `article.${failure ? "outdated" : ""}`,
     h(
       "header",
-      h("div.title", h("h1", flow.name), badge(...health(flow))),
-      h("p.note", [description, owner && `Owned by ${owner}`, `Digest ${digest.slice(0, 7)}`].filter(Boolean).join(" · ")),
+      h("div", h("div.title", h("h1", flow.name), badge(...health(flow))), h("p.note", description)),
+      h("p.aside", owner && `owned by ${owner} · `, "digest ", h("code", digest)),
     ),
     h("div.alerts", alerts(flow)),
     figures(trend),

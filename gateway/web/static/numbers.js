@@ -33,13 +33,13 @@ export class Trend {
   }
 
   /** How fast a number changes in a second, or null until there are two samples. */
-  rate(pick, end = this.samples.length - 1) {
-    const [from, to] = [this.samples[Math.max(end - RATE_SAMPLES, 0)], this.samples[end]];
+  rate(pick, { end = this.samples.length - 1, span = RATE_SAMPLES } = {}) {
+    const [from, to] = [this.samples[Math.max(end - span, 0)], this.samples[end]];
     return to.time > from.time ? (((pick(to.flow) ?? 0) - (pick(from.flow) ?? 0)) * 1000) / (to.time - from.time) : null;
   }
 
   rates(pick) {
-    return this.samples.slice(1).map((_, index) => this.rate(pick, index + 1) ?? 0);
+    return this.samples.slice(1).map((_, index) => this.rate(pick, { end: index + 1 }) ?? 0);
   }
 
   /** Counts over the samples, or since the gateway's start if nothing happened in them. */

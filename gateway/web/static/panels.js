@@ -59,7 +59,7 @@ export function causes(flow) {
   const bar = (tone, most) => (cause) =>
     h(
       `li.${tone}`,
-      h("span.cause", h("strong", cause.rule), cause.field && h("code", cause.field), h("span.note", cause.stage)),
+      h("span.cause", h("strong", cause.rule), cause.field && h("code", cause.field), cause.stage !== "rules" && h("span.note", cause.stage)),
       h("span.number", count(cause.count)),
       h("progress", { value: cause.count, max: most, "aria-hidden": "true" }),
     );
@@ -71,7 +71,7 @@ export function causes(flow) {
     blocking.length > TOP_CAUSES ? `${TOP_CAUSES} of ${count(blocking.length)}` : "since the start",
     blocking.length ? list("warn", blocking) : empty("No dead letters."),
     more("Warnings and drift", flow.violations.filter((cause) => cause.action === "warn")),
-    more("In shadow", flow.shadow_violations),
+    flow.declared.topics.some((each) => each.state === "shadow") && more("In shadow", flow.shadow_violations),
   );
 }
 
