@@ -29,6 +29,8 @@ _REQUEST_TYPES = (
     "application/octet-stream",
 )
 
+_MAX_KEPT_BYTES = 32 * 2**20
+
 _SUBJECT = "{subject:[^/]+}"
 _VERSION = f"/subjects/{_SUBJECT}/versions/{{version}}"
 
@@ -41,6 +43,26 @@ class _Call:
     parameters: Parameters
     body: bytes
     accepts_unknown_properties: bool
+
+
+class _Answers:
+    """Encoded answers by URL. Each holds only while the log's head is the one that it was made at."""
+
+    def __init__(self) -> None:
+        self._kept: dict[str, tuple[str, bytes]] = {}
+        self._bytes = 0
+
+    def get(self, head: str | None, url: str) -> bytes | None:
+        kept = self._kept.get(url)
+        return kept[1] if kept and kept[0] == head else None
+
+    def keep(self, head: str | None, url: str, body: bytes) -> None:
+        if head is None:
+            return
+        self._bytes += len(url) + len(body)
+        if self._bytes > _MAX_KEPT_BYTES:
+            self._kept, self._bytes = {}, len(url) + len(body)
+        self._kept[url] = head, body
 
 
 def _register(call: _Call) -> Any:
@@ -167,8 +189,9 @@ def add_routes(app: web.Application, registry: EmbeddedRegistry) -> None:
             pool.shutdown(wait=False, cancel_futures=True)
 
     app.on_cleanup.append(stop_pools)
+    answers = _Answers()
     for path, query in {**_LOOK_UPS, **_LISTINGS}.items():
-        app.router.add_get(path, _query_handler(registry, query, readers, cheap=path in _LOOK_UPS))
+        app.router.add_get(path, _query_handler(registry, query, readers, answers, cheap=path in _LOOK_UPS))
     for path, action in _CHECKS.items():
         app.router.add_post(path, _call_handler(registry, action, readers))
     for (method, path), action in _WRITES.items():
@@ -176,13 +199,18 @@ def add_routes(app: web.Application, registry: EmbeddedRegistry) -> None:
 
 
 def _query_handler(
-    registry: EmbeddedRegistry, query: Query, pool: ThreadPoolExecutor, *, cheap: bool
+    registry: EmbeddedRegistry, query: Query, pool: ThreadPoolExecutor, answers: _Answers, *, cheap: bool
 ) -> Handler:
     async def handle(request: web.Request) -> web.Response:
+        head = registry.state.head if cheap and registry.ready else None
+        if body := answers.get(head, request.raw_path):
+            return _response(body)
         parameters = Parameters(request.match_info, request.query)
         if cheap and parameters.query.get("format") not in ("resolved", "serialized"):
             with suppress(RegistryError, RegistryUnavailable):
-                return _response(_encode(query(registry.state, parameters)))
+                body = _encode(query(registry.state, parameters))
+                answers.keep(head, request.raw_path, body)
+                return _response(body)
         return await _answer(pool, lambda: registry.read(lambda state: query(state, parameters)))
 
     return handle

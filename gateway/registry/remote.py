@@ -134,7 +134,13 @@ class RemoteRegistry(ExternalRegistry):
             if known or (latest and latest.has_rules):
                 # Left out, the rules would be inherited, and clients would run them on protected values.
                 request = {**request, "ruleSet": {}}
-            return self._transport.request("POST", f"{path}/versions", _Identified, request).id
+            schema_id = self._transport.request("POST", f"{path}/versions", _Identified, request).id
+            if self._transport.request("GET", f"/schemas/ids/{schema_id}", _Schema).has_rules:
+                raise RegistryRefusal(
+                    f"the registry adds rules to {subject}, which clients would run on protected values: "
+                    "remove the default and override rule sets that apply to it"
+                )
+            return schema_id
         except Rejection as rejection:
             if rejection.status in _REFUSING_STATUSES:
                 raise RegistryRefusal(f"{rejection}: {rejection.message}") from None

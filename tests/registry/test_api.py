@@ -250,8 +250,10 @@ def test_publishing_uses_the_contracts_level_and_repeats_harmlessly(registry, pu
     assert registry.revisions("nobody") == []
 
 
-def test_publishing_inherits_no_rules(http, register, publish, unique):
+@pytest.mark.parametrize("setting", ["defaultRuleSet", "overrideRuleSet"])
+def test_publishing_inherits_no_rules(http, register, publish, unique, setting):
     register(ORDER, ruleSet={"domainRules": [RULE]})
+    assert http("PUT", f"/config/{unique}", {setting: {"domainRules": [RULE]}})[0] == 200
 
     assert "ruleSet" not in http("GET", f"/schemas/ids/{publish(ORDER)}")[1]
 

@@ -85,6 +85,30 @@ def test_publishing_sets_the_level_and_leaves_rules_behind(connect, http, unique
         publish(remote, unique, record(qty="long"))
 
 
+def test_rules_that_the_registry_forces_on_an_output_are_refused(connect, http, unique):
+    rules = {"domainRules": [{"name": "r", "type": "CEL", "expr": "message.email.isEmail()"}]}
+    http("PUT", f"/config/{unique}", {"overrideRuleSet": rules})
+
+    for _ in range(2):
+        with pytest.raises(RegistryRefusal, match="adds rules"):
+            publish(connect(), unique, ORDER)
+
+
+def test_a_guid_is_published_for_a_header(connect, registry, unique):
+    settings = {
+        "format": "AVRO",
+        "text": ORDER,
+        "compatibility": "FULL",
+        "owner": "o",
+        "kind": "Confluent GUID",
+    }
+
+    guid = connect().publish(unique, **settings)
+
+    assert isinstance(guid, UUID)
+    assert registry.publish(unique, **settings) == guid
+
+
 def test_a_schema_that_others_registered_needs_no_right_to_write(connect, front, http, unique):
     schema_id = http("POST", f"/subjects/{unique}/versions", {"schema": ORDER})[1]["id"]
     front.failure = lambda request: error(403, 40301) if request.method == "PUT" else None

@@ -16,7 +16,7 @@ from gateway.local.toolchain import cached
 from gateway.schema.protobuf.parse import parse_protobuf
 from tests.support.protobuf import PROTO3, library_class
 
-PROJECT = Path(__file__).parent / "node"
+PROJECT = Path(__file__).parent
 VALUE = {"id": "order-1", "price": {"units": 5}}
 
 
