@@ -29,7 +29,7 @@ class FolderBaseline:
 
     def compare(self, readings: Sequence[Reading]) -> Iterator[Diagnostic]:
         try:
-            earlier = self._earlier(readings)
+            earlier = self.earlier(readings)
         except BaselineUnavailable as error:
             yield error.finding(self._checked)
             return
@@ -43,8 +43,8 @@ class FolderBaseline:
             new = news.get(old.document.name) if old.document else None
             if new is not None and (new is old or new.contract is None):
                 continue
-            if old.contract is None or any(each.code == "tag-without-policy" for each in old.errors):
-                yield _unreadable(old, self.label).finding(new.path if new else old.path)
+            if old.contract is None or not comparable(old):
+                yield unreadable(old, self.label).finding(new.path if new else old.path)
             elif new:
                 yield from _contract_changes(old, new)
             # A file that does not load may be this contract's.
@@ -57,7 +57,8 @@ class FolderBaseline:
                 except BaselineUnavailable as error:
                     yield error.finding(new.path)
 
-    def _earlier(self, readings: Sequence[Reading]) -> list[Reading]:
+    def earlier(self, readings: Sequence[Reading]) -> list[Reading]:
+        """Return the baseline's contracts. An unchanged one is the very one in `readings`."""
         paths = contract_files(self._folder)
         if not paths:
             raise BaselineUnavailable(f"{self._folder} holds no contract", "name the folder of the old ones")
@@ -125,7 +126,11 @@ def reread(paths: Iterable[Path], read: Read, current: Sequence[Reading]) -> lis
     return [unchanged(path) or read_contract(path, read) for path in paths]
 
 
-def _unreadable(old: Reading, label: str) -> BaselineUnavailable:
+def comparable(old: Reading) -> bool:
+    return old.contract is not None and all(each.code != "tag-without-policy" for each in old.errors)
+
+
+def unreadable(old: Reading, label: str) -> BaselineUnavailable:
     first = min(old.errors)
     return BaselineUnavailable(
         f"the contract {label} does not load: {first.path}:{first.line}: {first.message}",

@@ -90,7 +90,7 @@ class GitBaseline(FolderBaseline):
         self._repository = repository
         self._commit = commit
 
-    def _earlier(self, readings: Sequence[Reading]) -> list[Reading]:
+    def earlier(self, readings: Sequence[Reading]) -> list[Reading]:
         files, top = self._repository.contract_files(self._commit), self._checked.resolve()
         folders = {path.parent for path in files}
         inside = [

@@ -17,13 +17,13 @@ def render(report: Report, output_format: str) -> str:
         counts = {"contracts": report.checked, "errors": errors, "warnings": warnings}
         return json.dumps({**counts, "findings": [asdict(each) for each in report.findings]})
     lines = map(_annotation if output_format == "github" else str, report.findings)
-    totals = f"{_count(errors, 'error')}, {_count(warnings, 'warning')}"
-    summary = f"Checked {_count(report.checked, 'contract')}: {totals}."
+    totals = f"{counted(errors, 'error')}, {counted(warnings, 'warning')}"
+    summary = f"Checked {counted(report.checked, 'contract')}: {totals}."
     # A name in a schema can be a lone surrogate, which no terminal takes.
     return "\n".join([*lines, summary]).encode(errors="backslashreplace").decode()
 
 
-def _count(number: int, noun: str) -> str:
+def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gateway.check.baseline import NO_BASELINE, Baseline
+from gateway.check.consumers import check_consumers
 from gateway.check.examples import check_examples
 from gateway.check.migrations import check_migrations
 from gateway.check.personal import check_personal_data
@@ -38,6 +39,7 @@ def check_folder(folder: Path, baseline: Baseline | None = None, read: Read = Pa
     for reading in readings:
         if reading.contract and reading.document:
             findings += check_personal_data(reading)
+            findings += check_consumers(reading)
             if not reading.errors:
                 findings += check_examples(reading.contract, reading.document.examples)
                 findings += check_migrations(reading.contract, reading.document.examples)

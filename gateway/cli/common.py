@@ -43,8 +43,8 @@ def format_option(*extra: str) -> Decorator:
     return option("--format", "output_format", type=click.Choice(["text", "json", *extra]), default="text")
 
 
-def bootstrap_option() -> Decorator:
-    servers = option("--bootstrap", required=True, metavar="HOST:PORT", help="Kafka's bootstrap servers.")
+def bootstrap_option(*, required: bool = True) -> Decorator:
+    servers = option("--bootstrap", required=required, metavar="HOST:PORT", help="Kafka's bootstrap servers.")
     security = option(
         "--kafka-config",
         metavar="FILE",

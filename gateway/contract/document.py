@@ -130,6 +130,14 @@ class ExampleDocument(_Strict):
     warnings: Names | None = None
 
 
+class ConsumerDocument(_Strict):
+    team: Annotated[str, Field(min_length=1)]
+    group: Annotated[str, Field(min_length=1)]
+    topic: TopicName
+    # Unstated, it may use any field.
+    fields: Names | None = None
+
+
 class _Header(_Strict):
     name: Annotated[str, Field(pattern=r"^[a-zA-Z0-9._-]{1,200}$")]
     owner: Text = ""
@@ -145,6 +153,7 @@ class _Header(_Strict):
     halt_above: Annotated[float, Field(ge=0, lt=1, strict=True)] | None = None
     objectives: Annotated[Objectives, OrEmpty] = Field(default_factory=Objectives)
     examples: Annotated[dict[str, ExampleDocument], OrEmpty] = {}
+    consumers: Annotated[list[ConsumerDocument], BeforeValidator(lambda listed: listed or [])] = []
 
 
 class ContractDocument(_Header):
@@ -161,7 +170,14 @@ class ShortDocument(_Header, VersionDocument):
 
 _KEYS = {
     field.alias or name
-    for model in (ContractDocument, VersionDocument, RuleDocument, ExampleDocument, Objectives)
+    for model in (
+        ContractDocument,
+        VersionDocument,
+        RuleDocument,
+        ExampleDocument,
+        ConsumerDocument,
+        Objectives,
+    )
     for name, field in model.model_fields.items()
 }
 # Without one of these, checking on would only give findings that follow from the first.

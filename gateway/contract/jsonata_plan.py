@@ -62,7 +62,7 @@ def plan_jsonata(source: str, spot: Spot, flows: Flows, target: Place) -> Jsonat
         written=frozenset(delivery.written),
         nameable=frozenset(literals | fields),
     )
-    return Jsonata(mapper, tuple(delivery.feeds))
+    return Jsonata(mapper, tuple(delivery.feeds), source)
 
 
 class _Delivery:

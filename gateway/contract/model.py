@@ -66,6 +66,7 @@ class Jsonata:
     mapper: Mapper
     # Each source path, with a target path that it can reach.
     feeds: tuple[tuple[str, str], ...]
+    source: str
 
 
 Step: TypeAlias = Copy | Compute | Default | Build | ForEach | IfPresent | Jsonata
