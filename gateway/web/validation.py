@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from gateway.contract.model import Contract
-from gateway.pipeline.framing import VERSION_HEADER
+from gateway.pipeline.framing import SCHEMA_ID_HEADER, VERSION_HEADER
 from gateway.pipeline.keys import Keys
 from gateway.pipeline.offline import OfflineContract
 from gateway.pipeline.outcome import Headers, Stage, Violation
@@ -39,6 +39,7 @@ class ValidationRequest(BaseModel):
     key: str | None = None
     key_base64: str | None = None
     headers: dict[str, str | None] = {}
+    headers_base64: dict[str, str] = {}
     timestamp: int | None = Field(
         default=None, ge=0, lt=2**63, description="In milliseconds. By default, now."
     )
@@ -93,7 +94,10 @@ def read_candidate(body: bytes) -> Candidate:
         value=request.value if request.value_base64 is None else _decoded(request.value_base64, "value"),
         version=request.version,
         key=_encoded(request.key) if request.key_base64 is None else _decoded(request.key_base64, "key"),
-        headers=[(name, _encoded(text)) for name, text in request.headers.items()],
+        headers=[
+            *((name, _encoded(text)) for name, text in request.headers.items()),
+            *((name, _decoded(text, "headers")) for name, text in request.headers_base64.items()),
+        ],
         timestamp=request.timestamp,
     )
 
@@ -137,11 +141,13 @@ class Validator:
         if record.value is None:
             return _verdict([output.topic for output in self._running.outputs], ())
         if not isinstance(record.value, bytes):
+            # The value is encoded here, so a header that names its writer's schema does not apply.
+            headers = [each for each in record.headers if each[0] != SCHEMA_ID_HEADER]
             checked = self._offline.check_value(
                 record.value,
                 version=record.version,
                 key=record.key,
-                headers=record.headers,
+                headers=headers,
                 timestamp=timestamp,
             )
             return _verdict(list(checked.values), checked.violations + checked.warnings)

@@ -6,6 +6,7 @@ import json
 
 import pytest
 
+from gateway.contract.load import load_contracts
 from gateway.pipeline.offline import OfflineContract
 from gateway.web.api import MAX_BODY_BYTES
 from tests.support.offline import KEYS, encode, load, map_of, record, tagged
@@ -85,9 +86,35 @@ async def test_wire_bytes(connect, tmp_path):
     assert (await send(encode(SCHEMA, {"n": 1}), "?version=x")).status == 400
     wrapped = base64.encodebytes(encode(SCHEMA, {"n": 0})).decode()
     assert rules(await verdict(client, value_base64=wrapped)) == ["positive"]
+    framing = {"headers_base64": {"__value_schema_id": "AAAAAAA="}}
+    assert (await verdict(client, value_base64="Ag==", **framing))["valid"]
+    assert (await verdict(client, value={"n": 1}, headers={"__value_schema_id": "\0abcd"}))["valid"]
     site.registry.down = True
     assert (await send(encode(SCHEMA, {"n": 1}, schema_id=1))).status == 503
     assert (await verdict(client, value={"n": 1}))["valid"]
+
+
+@pytest.mark.parametrize(
+    ("file", "schema"),
+    [
+        ("s.proto", 'syntax = "proto3"; message R { int32 n = 1; }'),
+        ("s.json", '{"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}'),
+    ],
+    ids=["protobuf", "json"],
+)
+async def test_other_formats(connect, tmp_path, file, schema):
+    (tmp_path / file).write_text(schema)
+    document = {"name": "c", "source": "raw", "topic": "t", "schema": file, "rules": {"big": "message.n > 5"}}
+    (tmp_path / "contract.yaml").write_text(json.dumps(document))
+    client = await connect(Site(load_contracts(tmp_path)[0]))
+
+    assert (await verdict(client, value={"n": 6}))["outputs"] == ["t"]
+    assert rules(await verdict(client, value={"n": 1})) == ["big"]
+    refused = await verdict(client, value={"n": "CANARY"})
+    assert not refused["valid"]
+    assert "CANARY" not in str(refused)
+    described = await (await client.get("/contracts/c")).json()
+    assert [each["path"] for each in described["versions"][0]["fields"]] == ["n"]
 
 
 async def test_a_reload_changes_the_verdict(connect, tmp_path):
