@@ -52,11 +52,15 @@ def contract_files(folder: Path) -> list[Path]:
 
 
 def load_contracts(folder: Path) -> list[Contract]:
+    return [each.contract for each in sound_readings(folder) if each.contract]
+
+
+def sound_readings(folder: Path) -> list[Reading]:
     """Raises ContractError unless every contract is sound."""
     readings, diagnostics = read_contracts(folder)
     if any(each.severity == "error" for each in diagnostics):
         raise ContractError(diagnostics)
-    return [each.contract for each in readings if each.contract]
+    return readings
 
 
 def read_contracts(folder: Path, read: Read = Path.read_bytes) -> tuple[list[Reading], list[Diagnostic]]:

@@ -13,7 +13,7 @@ from gateway.contract.document import Compatibility, Objectives, PartitionBy, Po
 from gateway.contract.source import Spot
 from gateway.jsonata.values import Mapper
 from gateway.schema.model import Schema
-from gateway.schema.types import Record, Type
+from gateway.schema.types import Field, Record, Type
 
 ENCRYPTING = ("encrypt", "encrypt-deterministic")
 
@@ -41,6 +41,10 @@ class Default:
 class Build:
     record: Record
     fields: Mapping[str, Step]
+    # For JSON. The object whose undeclared properties this one takes over.
+    undeclared_from: Copy | None = None
+    # The fields that are null, and not left out, where the field that they copy is: its object, and itself.
+    nulls_from: tuple[tuple[str, Copy, Field], ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -172,6 +176,11 @@ class Contract:
     @property
     def written_outputs(self) -> tuple[Output, ...]:
         return tuple(output for output in self.outputs if output.version.state in ("live", "deprecated"))
+
+    @property
+    def readable_outputs(self) -> tuple[Output, ...]:
+        """What consumers can read: the written outputs, and a source that is monitored."""
+        return tuple(output for output in self.topics if output.version.state in ("live", "deprecated"))
 
     @property
     def shadow_outputs(self) -> tuple[Output, ...]:
