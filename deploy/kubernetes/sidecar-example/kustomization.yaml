@@ -1,0 +1,20 @@
+# The gateway beside an application.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [application.yaml]
+components: [../sidecar]
+
+# Replace each value that has "example" in it.
+images:
+  - name: kafka-contract-gateway
+    newName: registry.example.com/kafka-contract-gateway
+configMapGenerator:
+  - name: contract-gateway
+    literals:
+      - CONTRACTS_FOLDER=contracts
+      - GATEWAY_BOOTSTRAP=kafka.example.com:9092
+      - GATEWAY_REGISTRY=https://schemas.example.com
+  - name: contract-gateway-git
+    literals:
+      - GITSYNC_REPO=https://git.example.com/contracts.git
+      - GITSYNC_REF=main
