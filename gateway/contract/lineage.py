@@ -58,7 +58,7 @@ def leaf_paths(type_: Type) -> list[str]:
     return list(dict.fromkeys(leaf.path for leaf in Place(type_).leaves()))
 
 
-def paths_read(expression: Expression, item: str = "") -> set[str]:
+def _paths_read(expression: Expression, item: str = "") -> set[str]:
     """`item` is the path of the element that is being mapped."""
     # Going through a list reads its shape, which says less than the fields that are read below it.
     passed = {read.path[:length] for read in expression.reads for length in range(len(read.path))}
@@ -104,6 +104,16 @@ class Lineage:
             known = {path: _through(each, known) for path, each in self._steps[pair].items()}
         return known
 
+    def ruled(self, route: list[Version]) -> Iterator[tuple[str, str]]:
+        """Yield each leaf of the first version that can make a dead letter on the way, with the rule."""
+        for length, version in enumerate(route, 1):
+            known = self.along(route[:length])
+            below = _leaves_by_path(known)
+            for rule in (each for each in version.rules if each.blocks):
+                for read in sorted(_paths_read(rule.expression)):
+                    sources = {source for leaf in below.get(read, ()) for source in known[leaf].sources}
+                    yield from ((source, rule.name) for source in sorted(sources))
+
 
 def _through(derivation: Derivation, known: dict[str, Derivation]) -> Derivation:
     inputs = [known.get(path) or Derivation(frozenset({path})) for path in sorted(derivation.sources)]
@@ -114,7 +124,7 @@ def _through(derivation: Derivation, known: dict[str, Derivation]) -> Derivation
     )
 
 
-def leaves_by_path(leaves: Iterable[str]) -> dict[str, list[str]]:
+def _leaves_by_path(leaves: Iterable[str]) -> dict[str, list[str]]:
     """Return the leaves at or below each path."""
     below: dict[str, list[str]] = {}
     for leaf in leaves:
@@ -126,7 +136,7 @@ def leaves_by_path(leaves: Iterable[str]) -> dict[str, list[str]]:
 def _step(source: Version, target: Version) -> dict[str, Derivation]:
     migration = target.upgrade if target.number > source.number else source.downgrade
     assert migration is not None
-    origins, below = Origins(migration), leaves_by_path(leaf_paths(source.type))
+    origins, below = Origins(migration), _leaves_by_path(leaf_paths(source.type))
     program = migration.step.source if isinstance(migration.step, Jsonata) else None
     derivations = {}
     for path in leaf_paths(target.type):
@@ -142,7 +152,10 @@ def _origins(step: Step, target: str, item: str) -> Iterator[tuple[str, Origin]]
         case Copy(path):
             yield target, Origin("copy", (_source(path, item),))
         case Compute(expression):
-            yield target, Origin("expression", tuple(sorted(paths_read(expression, item))), expression.source)
+            yield (
+                target,
+                Origin("expression", tuple(sorted(_paths_read(expression, item))), expression.source),
+            )
         case Default():
             yield target, Origin("default")
         case Build(fields=fields):
@@ -154,7 +167,7 @@ def _origins(step: Step, target: str, item: str) -> Iterator[tuple[str, Origin]]
         case ForEach(Compute(expression) as collection, inner):
             yield from _origins(collection, target, item)
             # An element of a computed list can come from anything that the list's expression reads.
-            gathered = paths_read(expression, item)
+            gathered = _paths_read(expression, item)
             for path_, origin in _origins(inner, join_path(target, "[]"), "$item"):
                 named = {each for each in origin.paths if not each.startswith("$item")}
                 paths = named | gathered if len(named) < len(origin.paths) else named

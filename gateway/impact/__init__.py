@@ -1,0 +1,1 @@
+"""Who a change to contracts reaches, and the order in which to deploy it."""

@@ -1,0 +1,54 @@
+"""Carries a topic's changes through the contract that reads it."""
+
+from collections.abc import Iterator, Sequence
+
+from gateway.contract.lineage import Lineage, leaf_paths, overlaps
+from gateway.contract.model import Contract, Output
+from gateway.impact.model import Change
+from gateway.schema.compatibility import compare
+
+# These leave every record and value as it was.
+_QUIET = ("added", "default", "started", "deprecated")
+
+
+def can_read(contract: Contract, written: Output | None, changes: Sequence[Change]) -> bool:
+    """Whether some version takes the records. `changes` say what is new in them."""
+    if written is None:
+        return False
+    added = [each.field for each in changes if each.kind == "added" and contract.undeclared == "reject"]
+    for version in contract.versions.values():
+        found = compare(new=written.version.schema, old=version.schema, level="FORWARD", revision=0)
+        known = leaf_paths(version.type) if added else []
+        if not found and all(any(overlaps(path, leaf) for leaf in known) for path in added):
+            return True
+    return False
+
+
+def passed_on(contract: Contract, changes: Sequence[Change]) -> dict[str, list[Change]]:
+    """Return what changes to the contract's source do to each of its topics."""
+    felt, lineage = [each for each in changes if each.kind not in _QUIET], Lineage(contract)
+    found = {
+        output.topic: list(dict.fromkeys(_through(contract.source, lineage, output, felt)))
+        for output in contract.readable_outputs
+        if felt
+    }
+    return {topic: each for topic, each in found.items() if each}
+
+
+def _through(source: str, lineage: Lineage, output: Output, changes: Sequence[Change]) -> Iterator[Change]:
+    for change in changes:
+        if change.kind == "stopped":
+            yield Change(kind="stopped", detail=f"gets no more records from {source}")
+        elif not change.field:
+            yield Change(kind="upstream", detail=f"other records can arrive from {source}")
+        elif change.field.startswith("$"):
+            yield Change(kind="upstream", field=change.field, detail=f"changes in {source}")
+    fields = [each.field for each in changes if each.field]
+    for route in lineage.routes_to(output.version).values() if fields else ():
+        for path, derivation in lineage.along(route).items():
+            for field in fields:
+                if any(overlaps(field, each) for each in derivation.sources):
+                    yield Change(kind="upstream", field=path, detail=f"comes from {field} in {source}")
+        for read, rule in lineage.ruled(route):
+            for field in (each for each in fields if overlaps(each, read)):
+                yield Change(kind="upstream", detail=f"rule {rule} reads {field} in {source}")
