@@ -44,7 +44,7 @@ services:
     <<: *gateway-image
     command: [run, /contracts]
     ports: ["127.0.0.1:8081:8081"]
-    volumes: ["../../contracts:/contracts:ro"]
+    volumes: ["../../contracts/orders:/contracts:ro"]
     environment:
       GATEWAY_BOOTSTRAP: kafka:19092
       GATEWAY_REGISTRY: embedded
@@ -66,8 +66,8 @@ services:
   shop:
     <<: *gateway-image
     entrypoint: [python, /shop.py]
-    command: [/contracts/orders, "kafka:19092", "http://gateway:8081"]
-    volumes: ["../../contracts:/contracts:ro", "./shop.py:/shop.py:ro"]
+    command: [/contracts, "kafka:19092", "http://gateway:8081"]
+    volumes: ["../../contracts/orders:/contracts:ro", "./shop.py:/shop.py:ro"]
     environment:
       GATEWAY_HTTP_TOKEN: *token
     depends_on:

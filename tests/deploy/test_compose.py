@@ -67,7 +67,7 @@ def test_the_gateway_accepts_its_settings(services, monkeypatch):
 
 def orders_with_every_metric(contracts, copy):
     """The reference contract states no objective, and has no version in shadow and no sunset."""
-    file = shutil.copytree(contracts, copy) / "orders/contract.yaml"
+    file = shutil.copytree(contracts, copy) / "contract.yaml"
     contract = YAML(typ="safe").load(file)
     contract["objectives"] = {"invalid_share": 0.01, "freshness_seconds": 60}
     contract["versions"][1] |= {"state": "deprecated", "sunset": "2100-01-01"}
