@@ -7,7 +7,15 @@ from gateway.check.locate import SchemaSites
 from gateway.contract.diagnostics import Diagnostic
 from gateway.contract.load import Reading
 from gateway.contract.model import Version
-from gateway.schema.compatibility import Direction, Finding, Level, compare, revisions_to_compare
+from gateway.pipeline.outputs import published_schema
+from gateway.schema.compatibility import (
+    CONTRACT_POLICY,
+    Direction,
+    Finding,
+    Level,
+    compare,
+    revisions_to_compare,
+)
 from gateway.schema.model import Schema
 
 _CODES = {
@@ -27,7 +35,7 @@ class Revision:
 
 
 def check_revisions(
-    reading: Reading, version: Version, history: Sequence[Revision], levels: Iterable[Level]
+    reading: Reading, version: Version, new: Schema, history: Sequence[Revision], levels: Iterable[Level]
 ) -> Iterator[Diagnostic]:
     """`history` is oldest first. A break is reported once, for the newest revision that shows it."""
     assert reading.contract is not None
@@ -38,14 +46,16 @@ def check_revisions(
         f"topic of its own: gateway init {contract.name} --next-version NEW_SCHEMA"
     )
     seen: set[tuple[str, str]] = set()
+    if new.format == "PROTOBUF":
+        yield from _protobuf_findings(new, version, published, sites)
     for level in levels:
         # NONE allows what fails to read. What reads as a wrong value is still worth a word.
         asked: Level = "FULL" if level == "NONE" else level
         for revision in revisions_to_compare(published or history, asked):
-            found = _breaks(version.schema, revision.schema, asked)
+            found = _breaks(new, revision.schema, asked)
             # Who could deploy first depends on both directions, whatever the mode looks at.
             one_way = found and not asked.startswith("FULL")
-            both_ways = _breaks(version.schema, revision.schema, "FULL") if one_way else found
+            both_ways = _breaks(new, revision.schema, "FULL") if one_way else found
             for (verdict, field), group in found.items():
                 if (verdict, field) in seen or (level == "NONE" and verdict != "changed-meaning"):
                     continue
@@ -62,9 +72,32 @@ def check_revisions(
                 )
 
 
+def comparable_schema(reading: Reading, version: Version) -> Schema:
+    """Protection lifts a JSON property's limits, which is a change that its consumers see."""
+    assert reading.contract is not None
+    if version.schema.format != "JSON" or reading.errors or version.topic == reading.contract.source:
+        return version.schema
+    return published_schema(next(each for each in reading.contract.topics if each.version is version))
+
+
+def _protobuf_findings(
+    new: Schema, version: Version, history: Sequence[Revision], sites: SchemaSites
+) -> Iterator[Diagnostic]:
+    from gateway.schema.protobuf.messages import chosen_message
+    from gateway.schema.protobuf.numbers import number_problems
+
+    earlier = [each.schema for each in history if each.schema.format == "PROTOBUF"]
+    for problem in number_problems(new, earlier):
+        yield sites.diagnostic("", problem.code, problem.message, problem.fix)
+    if earlier and (old := chosen_message(earlier[-1])) != chosen_message(new):
+        message = f"{version.topic} holds {old} records, and would now get {chosen_message(new)}"
+        fix = "put it back, and give the other message a version of its own"
+        yield (version.spot / "message").diagnostic("incompatible-schema", message, fix)
+
+
 def _breaks(new: Schema, old: Schema, level: Level) -> dict[tuple[str, str], list[Finding]]:
     groups: dict[tuple[str, str], list[Finding]] = {}
-    for finding in compare(new=new, old=old, level=level, revision=0):
+    for finding in compare(new=new, old=old, level=level, revision=0, policy=CONTRACT_POLICY):
         groups.setdefault((finding.verdict, finding.field), []).append(finding)
     return groups
 

@@ -18,7 +18,7 @@ from gateway.pipeline.offline import OfflineContract, Verdict
 from gateway.pipeline.outcome import Violation
 from gateway.schema.fit import Fitters, kind_of
 from gateway.schema.plain import to_plain
-from gateway.schema.types import Array, Record, Type, join_path, without_null
+from gateway.schema.types import ANY, Array, Record, Type, join_path, without_null
 from gateway.schema.values import ValueFault
 
 # The others depend on the secret, which a check does not have.
@@ -45,9 +45,16 @@ def check_examples(contract: Contract, examples: Mapping[str, ExampleDocument]) 
                 "unknown-version", f"there is no version {example.version}", fix
             )
             continue
+        if example.event is not None and example.event not in contract.event_names:
+            fix = suggest(example.event, contract.event_names, "name one under 'events'")
+            yield (spot / "event").diagnostic(
+                "unknown-name", f"there is no event type {example.event!r}", fix
+            )
+            continue
         verdict = offline.check_value(
             example_input(contract, name, example),
             version=example.version,
+            event=example.event,
             key=None if example.key is None else example.key.encode(),
             headers=[(header, text.encode()) for header, text in example.headers.items()],
             timestamp=round(example.timestamp.timestamp() * 1000) if example.timestamp else 0,
@@ -111,9 +118,9 @@ def _compare_outputs(
             yield place.diagnostic("unknown-output", f"the contract has no output {topic!r}", fix)
         elif topic in verdict.values:
             expected = _as_json(stated, place.nodes()[1], {})
-            for at, problem in _differences(
-                expected, verdict.values[topic], outputs[topic].version.type, place
-            ):
+            version = outputs[topic].version
+            type_ = version.events.get(verdict.event, version).type
+            for at, problem in _differences(expected, verdict.values[topic], type_, place):
                 yield at.diagnostic("example-failed", f"{name!r} in {topic}: {problem}", _EITHER)
         elif any(topic in each.outputs for each in verdict.violations if each.rule in example.violations):
             yield place.diagnostic("example-failed", f"{name!r} does not reach {topic}", _EITHER)
@@ -128,9 +135,11 @@ def _differences(
         for name, value in expected.items():
             if name in shape.fields:
                 member, below = shape.fields[name], join_path(path, name)
-                yield from _differences(value, actual[name], member.type, spot / name, below)
-            else:
+                yield from _differences(value, actual.get(name), member.type, spot / name, below)
+            elif name not in actual:
                 yield spot / name, f"there is no field {join_path(path, name)}"
+            else:
+                yield from _differences(value, actual[name], ANY, spot / name, join_path(path, name))
     elif isinstance(shape, Array) and isinstance(expected, list) and actual is not None:
         if len(expected) != len(actual):
             yield spot, f"{subject} has {len(actual)} items, not {len(expected)}"

@@ -18,6 +18,7 @@ class SchemaSites:
         self._paths = schema_paths(version, reading.path)
         self._read = version.spot.file.read
         self._root = Place(version.type)
+        self._is_protobuf = version.schema.format == "PROTOBUF"
 
     @cached_property
     def _texts(self) -> dict[Path, str]:
@@ -26,7 +27,10 @@ class SchemaSites:
     def diagnostic(
         self, field: str, code: str, message: str, fix: str, *, severity: Severity = "error"
     ) -> Diagnostic:
-        path, index = self._site(split_path(field))
+        steps = split_path(field)
+        # The path of a difference between Protobuf schemas starts with its message's name.
+        named = self._is_protobuf and steps and not self._root.follow(steps[:1])
+        path, index = self._site(steps[1:] if named else steps)
         text = self._texts[path]
         return Diagnostic(
             path=str(path),

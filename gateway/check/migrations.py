@@ -1,8 +1,9 @@
 """Runs each upgrade and downgrade on generated records."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from random import Random
 
@@ -11,7 +12,8 @@ from gateway.contract.diagnostics import Diagnostic
 from gateway.contract.document import ExampleDocument
 from gateway.contract.model import Contract, Version
 from gateway.migration.round_trip import WHOLE_RECORD, RoundTrip, Trip
-from gateway.schema.avro.writer import compile_writer
+from gateway.pipeline.compiler import compile_reader
+from gateway.schema.codecs import compile_encoder
 from gateway.schema.fit import Fitters
 from gateway.schema.generate import generate
 from gateway.schema.values import ValueFault
@@ -49,13 +51,19 @@ def _round_trip(contract: Contract, old: Version, new: Version) -> RoundTrip:
 
 
 def _payloads(version: Version, inputs: list[object]) -> Iterator[bytes]:
-    write, random = compile_writer(version.type), Random(0)
-    with suppress(ValueError):  # The type has no finite value.
-        for _ in range(RECORDS):
-            yield write(generate(version.type, random))
+    write, random = compile_encoder(version.schema), Random(0)
+    read = compile_reader(version.schema)
+
+    def payload(make: Callable[[], object]) -> Iterator[bytes]:
+        # A type may have no finite value, a schema more limits than its type, and an example another version.
+        with suppress(ValueError, ValueFault, RecursionError):
+            read(data := write(make()), 0)
+            yield data
+
+    for _ in range(RECORDS):
+        yield from payload(partial(generate, version.type, random))
     for value in inputs:
-        with suppress(ValueFault, RecursionError):  # The example is of another version, or meant to fail.
-            yield write(Fitters(from_json=True).fitter(version.type, "")(value))
+        yield from payload(partial(Fitters(from_json=True).fitter(version.type, ""), value))
 
 
 def _failures(old: Version, new: Version, trips: list[Trip]) -> Iterator[Diagnostic]:

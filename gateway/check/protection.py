@@ -10,7 +10,7 @@ from gateway.contract.source import Spot
 from gateway.contract.tags import split_path
 from gateway.contract.weakening import is_weaker
 from gateway.pipeline.output_schema import policies_by_path
-from gateway.schema.types import Record, join_path
+from gateway.schema.types import Record, Type, join_path
 
 T = TypeVar("T")
 
@@ -19,7 +19,7 @@ _ACCEPT = "if this is meant, say why in a new 'protection_reason'"
 
 def check_tags(old: Version, new: Version, *, accepted: bool) -> Iterator[Diagnostic]:
     now = _tags_by_path(new)
-    for before, after, tags in _followed(_tags_by_path(old), new):
+    for before, after, tags in _followed(_tags_by_path(old), new, old.type):
         if not now.get(after) and tags:
             names = ", ".join(sorted(tags))
             message = f"{before} was tagged {names} in version {new.number}, and now has no tag"
@@ -28,11 +28,17 @@ def check_tags(old: Version, new: Version, *, accepted: bool) -> Iterator[Diagno
 
 
 def check_policies(
-    old: Mapping[str, str], new: Output, top: Spot, *, accepted: bool, untagged_too: bool = False
+    old: Mapping[str, str],
+    old_type: Type,
+    new: Output,
+    top: Spot,
+    *,
+    accepted: bool,
+    untagged_too: bool = False,
 ) -> Iterator[Diagnostic]:
     """`old` is the policy of each path. Unless `untagged_too`, a lost tag is left to `check_tags`."""
     now, tags = policies_by_path(new), _tags_by_path(new.version)
-    for _, path, policy in _followed(old, new.version):
+    for _, path, policy in _followed(old, new.version, old_type):
         current = now.get(path, "keep")
         if is_weaker(old=policy, new=current) and (tags.get(path) or untagged_too):
             own = new.topic == new.version.topic
@@ -57,7 +63,19 @@ def _tags_by_path(version: Version) -> dict[str, frozenset[str]]:
     return tags
 
 
-def _followed(old: Mapping[str, T], new: Version) -> Iterator[tuple[str, str, T]]:
+def _field_numbers(root: Type) -> Iterator[tuple[str, tuple[int, ...]]]:
+    """Yield each Protobuf field's path with the numbers that lead to it, which a new name does not change."""
+    numbers: dict[str, tuple[int, ...]] = {"": ()}
+    for place in Place(root).walk():
+        above = numbers.get(place.path.removesuffix("[]"))
+        for member in place.type.fields.values() if isinstance(place.type, Record) else ():
+            if above is not None and member.number is not None:
+                path = join_path(place.path, member.name)
+                numbers[path] = (*above, member.number)
+                yield path, numbers[path]
+
+
+def _followed(old: Mapping[str, T], new: Version, old_type: Type) -> Iterator[tuple[str, str, T]]:
     """Yield each old path that still carries data, its path now, and its entry. An alias renames a field."""
     places = list(Place(new.type).walk())
     present = {place.path for place in places}
@@ -69,10 +87,15 @@ def _followed(old: Mapping[str, T], new: Version) -> Iterator[tuple[str, str, T]
         for alias in member.aliases
         if alias not in place.type.fields
     }
+    old_paths = {numbers: path for path, numbers in _field_numbers(old_type)}
+    renumbered = {
+        old_paths[numbers]: path for path, numbers in _field_numbers(new.type) if numbers in old_paths
+    }
     for before, entry in old.items():
-        after = ""
+        after = reached = ""
         for step in split_path(before.replace(MAP_KEY, "")):
-            after = renamed.get(join_path(after, step), join_path(after, step))
+            reached = join_path(reached, step)
+            after = renumbered.get(reached) or renamed.get(join_path(after, step), join_path(after, step))
         after += MAP_KEY * before.endswith(MAP_KEY)
         # A key or a header is still forwarded when nothing names it.
         if before.startswith("$"):

@@ -29,6 +29,7 @@ def _name(_context: click.Context, _parameter: click.Parameter, stated: str | No
     "--from-topic", metavar="TOPIC", callback=_name, help="Start from this topic, and make it the source."
 )
 @option("--next-version", type=_FILE, metavar="NEW_SCHEMA", help="Add a version with this schema to NAME.")
+@option("--message", help="The records' message, where a .proto file has several.")
 @option(
     "--dir",
     "folder",
@@ -46,6 +47,7 @@ def init(
     samples: Path | None,
     from_topic: str | None,
     next_version: Path | None,
+    message: str | None,
     folder: Path,
     source: str | None,
     topic: str | None,
@@ -69,7 +71,10 @@ def init(
     try:
         if next_version:
             reading = _existing(folder, name)
-            file, draft = reading.path, draft_next_version(reading, next_version, topic=topic)
+            file, draft = (
+                reading.path,
+                draft_next_version(reading, next_version, topic=topic, message=message),
+            )
         else:
             file, source = folder / name / FILE_NAMES[0], source or from_topic or f"{name}.raw"
             if any((file.parent / each).exists() for each in FILE_NAMES):
@@ -81,7 +86,7 @@ def init(
                 click.echo(f"The schema is inferred, so read it. Producers must send {found.format} in it.")
             else:
                 assert schema is not None
-                found = schema_in(schema)
+                found = schema_in(schema, message=message)
             topic = topic or (f"{name}.valid" if name == source else name)
             draft = draft_contract(name, found, source=source, topic=topic)
         draft.save(file)

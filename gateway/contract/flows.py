@@ -15,6 +15,7 @@ from gateway.contract.tags import split_path
 from gateway.schema.convert import Converters, branches_of
 from gateway.schema.cycles import Cycles
 from gateway.schema.types import (
+    JSON,
     NULL,
     STRING,
     Array,
@@ -38,7 +39,7 @@ def _reached(place: Place, steps: Sequence[str]) -> Iterator[Place]:
         yield place
         return
     for branch in map(place.as_type, branches_of(place.type)):
-        if isinstance(branch.type, Record if steps[0] == "[]" else Map):
+        if branch.type == JSON or isinstance(branch.type, Record if steps[0] == "[]" else Map):
             yield branch
         for below in branch.follow(steps[:1]):
             yield from _reached(below, steps[1:])
@@ -94,7 +95,11 @@ class Flows:
     ) -> None:
         old, new = source.type, target.type
         pairs: list[tuple[Place, Place]] = []
-        if isinstance(old, Union) or isinstance(new, Union):
+        if (without_null(old) == JSON) != (without_null(new) == JSON):
+            # Untyped JSON has no parts that tags could follow.
+            self.mix([source], target, spot)
+            self.overwrite(target)
+        elif isinstance(old, Union) or isinstance(new, Union):
             for branch, index in self._converters.routes(old, new):
                 if index is None:
                     # Records with this branch are dead letters, so nothing of it is lost unseen.

@@ -11,10 +11,11 @@ from gateway.jsonata.program import check
 from gateway.jsonata.shapes import BRANCH, SOME_LIST, Shape, either, names_branches
 from gateway.jsonata.syntax import JsonataError
 from gateway.jsonata.trace import trace
-from gateway.jsonata.values import PLAIN, TIMES, Mapper, Owner
+from gateway.jsonata.values import AS_TEXT, PLAIN, TIMES, Mapper, Owner
 from gateway.schema.convert import Converters, Mismatch, branches_of
 from gateway.schema.fit import kind_of
 from gateway.schema.types import (
+    JSON,
     NO_DEFAULT,
     Array,
     Map,
@@ -76,6 +77,12 @@ class _Delivery:
     def deliver(self, shape: Shape, target: Place, within: frozenset[object]) -> None:
         if not (shape.places or shape.fields):
             self._computed(shape, target)
+        elif without_null(target.type) == JSON:
+            # Untyped JSON takes whole objects, with all that is in them.
+            whole = shape.all_influences().union(shape.sources())
+            self._flows.mix(whole, target, self._spot)
+            self.feeds.update((place.path, target.path) for place in whole)
+            self._flows.overwrite(target)
         elif isinstance(target.type, Union | Array):
             self._check_union(shape, target)
             for inner in target.inner():
@@ -90,7 +97,8 @@ class _Delivery:
                 self._record(shape, target, target.type, within | {visit})
         elif isinstance(target.type, Map):
             maps = [atom for atom in shape.atoms() if isinstance(atom.type, Map)]
-            keys = Shape(frozenset(each.keys() for each in maps), computed=bool(shape.names()))
+            untyped = [atom for atom in shape.atoms() if atom.type == JSON]
+            keys = Shape(frozenset([*(each.keys() for each in maps), *untyped]), computed=bool(shape.names()))
             self._leaf(keys.influenced(shape.influences), target.keys())
             if isinstance(without_null(target.type.items), Array):
                 self._check_entries(shape, target)
@@ -185,6 +193,11 @@ class _Delivery:
     def _check_unit(self, source: Place, target: Place) -> None:
         """A time that the expression looks at is a bare number, which the target would read in its unit."""
         old, new = logical_name(source.type), logical_name(target.type)
-        if old != new and kind_of(source.type) in TIMES and kind_of(target.type) in TIMES:
+        if (
+            old != new
+            and old not in AS_TEXT
+            and kind_of(source.type) in TIMES
+            and kind_of(target.type) in TIMES
+        ):
             message = f"{source.path} counts as a {old}, and {target.path} would read that number as a {new}"
             self._spot.report("type-mismatch", message, "multiply or divide it into the new unit")

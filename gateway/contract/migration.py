@@ -31,6 +31,7 @@ from gateway.schema.types import (
     NO_DEFAULT,
     NULL,
     Array,
+    Field,
     Map,
     Record,
     Type,
@@ -153,7 +154,23 @@ class _Planner:
             if member.default is NO_DEFAULT:
                 message = f"{place.path} is required, and has no mapping, namesake or default"
                 entry.spot.report("unmapped-field", message, f"add '{place.path}: <expression>'")
-        return Build(record, steps)
+        keeps = origin and isinstance(source, Record) and source.open and record.is_json
+        return Build(
+            record, steps, origin.copy if origin and keeps else None, self._nulls(record, steps, item)
+        )
+
+    def _nulls(
+        self, record: Record, steps: dict[str, Step], item: Place | None
+    ) -> tuple[tuple[str, Copy, Field], ...]:
+        found = []
+        for name, step in steps.items():
+            copy = step.source if isinstance(step, IfPresent) else step
+            if record.fields[name].none_means == "either" and isinstance(copy, Copy) and copy.path[1:]:
+                root = self._flows.message if copy.path[0] == "message" else item
+                holders = root.follow(copy.path[1:-1]) if root else []
+                if holders and isinstance(holder := without_null(holders[0].type), Record):
+                    found.append((name, Copy(copy.path[:-1]), holder.fields[copy.path[-1]]))
+        return tuple(found)
 
     def _for_each(
         self, entry: _Entry, target: Place, collection: Copy | Compute, source: Place, item: Place | None

@@ -226,6 +226,26 @@ def check_policies(output: Output, spot: Spot) -> None:
         fix = "protect the key with 'hash' or 'encrypt-deterministic'"
         (spot / "$key").report("policy-misfit", f"'{policy}' would give {harm}", fix)
     _check_fit(Place(version.type), output, spot, frozenset())
+    if version.schema.format == "PROTOBUF":
+        _check_protobuf_fit(output, spot)
+
+
+def _check_protobuf_fit(output: Output, spot: Spot) -> None:
+    for place in Place(output.version.type).walk():
+        for member in place.type.fields.values() if isinstance(place.type, Record) else ():
+            assert isinstance(place.type, Record)
+            field = place.field(place.type, member)
+            if member.key_kind != "string" and (policy := output.policy(field.tags)) not in (
+                "keep",
+                "redact",
+            ):
+                message = f"'{policy}' does not fit the keys of {field.path}, which are {member.key_kind}"
+                spot.report(
+                    "policy-misfit", message, f"tag only the values, as '{field.path}[]', or redact it"
+                )
+            if member.bounds == range(2**32) and output.policy(field.tags | field.item_tags) == "hash":
+                message = f"'hash' does not fit {field.path}, which has only 32 bits"
+                spot.report("policy-misfit", message, "make it an int64, or redact it")
 
 
 def _check_fit(place: Place, output: Output, spot: Spot, within: frozenset[object]) -> None:

@@ -11,7 +11,7 @@ from typing import Any, Final
 
 from gateway.contract.places import Place
 from gateway.schema.convert import branches_of
-from gateway.schema.types import NULL, Array, Map, Record, Type, Union
+from gateway.schema.types import JSON, NULL, Array, Map, Record, Type, Union
 
 # The key that names a record's branch, in a union where its fields could not.
 BRANCH: Final = "$branch"
@@ -49,7 +49,7 @@ class Shape:
 
     @property
     def has_any_keys(self) -> bool:
-        return self.opaque or any(isinstance(atom.type, Map) for atom in self.atoms())
+        return self.opaque or any(atom.type == JSON or isinstance(atom.type, Map) for atom in self.atoms())
 
     def select(self, name: str) -> Shape:
         places, influences = set(), set(self.influences)
@@ -59,6 +59,8 @@ class Shape:
             elif isinstance(atom.type, Map):
                 places.add(atom.items(atom.type))
                 influences.add(atom.keys())
+            elif atom.type == JSON:
+                places.add(atom)
         selected = Shape(frozenset(places), influences=frozenset(influences), opaque=self.opaque)
         return either([selected, self.fields[name]]) if name in self.fields else selected
 

@@ -17,22 +17,31 @@ from gateway.jsonata.shapes import BRANCH, names_branches
 from gateway.schema.convert import Converters, branches_of
 from gateway.schema.fit import Fitters, at_field, kind_of
 from gateway.schema.logical import Convert, to_wire
-from gateway.schema.plain import parse_decimal, parse_time
+from gateway.schema.plain import parse_decimal, parse_time, to_plain
 from gateway.schema.types import (
+    JSON,
+    NO_DEFAULT,
     NULL,
+    TEXT_DATE,
+    TEXT_TIMES,
+    TEXT_TIMESTAMP,
+    WIDE_TIMESTAMP,
     Array,
     Enum,
     Fixed,
+    Logical,
     Map,
     Record,
     Scalar,
     Type,
     Union,
+    accepts_null,
     join_path,
     logical_name,
+    reachable,
     short_name,
 )
-from gateway.schema.values import Branch, ValueFault
+from gateway.schema.values import NULLS, Branch, ValueFault, is_absent, is_null
 
 # A record's name and one of its fields. Unlike paths, these are finite in a type that holds itself.
 Owner: TypeAlias = tuple[str, str]
@@ -41,6 +50,8 @@ _Tokens: TypeAlias = dict[str, tuple[Any, Type]]
 TIMES = ("timestamp", "duration")
 # The kinds that JSON holds as they are.
 PLAIN = ("null", "bool", "string")
+# The times that an expression sees as RFC 3339 text.
+AS_TEXT = (TEXT_TIMESTAMP, TEXT_DATE, WIDE_TIMESTAMP)
 _NUMBERS = ("int", "double", "decimal", *TIMES)
 _KINDS: dict[type, tuple[str, ...]] = {
     type(None): ("null",),
@@ -51,6 +62,7 @@ _KINDS: dict[type, tuple[str, ...]] = {
     list: ("list",),
     dict: ("map",),
 }
+_ANY_NUMBER = Scalar("bytes", Logical("big-decimal"))
 # Every decimal number of this many digits comes back from a double unchanged.
 _EXACT_DIGITS = 15
 
@@ -73,7 +85,8 @@ class Mapper:
         # No record can guess this, and so pass for another field's token.
         mark = f"<{secrets.token_hex(16)}>"
         export = _Exporter(self.inspected, tokens, mark).exporter(self.source, "", ("", ""))
-        restore = _Restorer(self.written, self.nameable, tokens, mark).fitter(self.target, "")
+        omits = any(isinstance(each, Record) and each.is_json for each in reachable(self.source))
+        restore = _Restorer(self.written, self.nameable, tokens, mark, omits=omits).fitter(self.target, "")
         evaluate = self.program.evaluate
 
         def migrate(value: Any) -> Any:
@@ -116,11 +129,36 @@ class _Exporter:
                     return lambda value: None if value is None else present(value)
                 exporters = [self._branch(each, type_, path, owner) for each in branches]
                 return lambda value: exporters[value.index](value.value)
+        if type_ == JSON:
+            return self._untyped(path, owner)
         return _as_json(type_, path) if owner in self._inspected else self._moved(type_, only_if_needed=True)
+
+    def _untyped(self, path: str, owner: Owner) -> Convert:
+        number = self.exporter(_ANY_NUMBER, path, owner)
+
+        def export(value: Any) -> Any:
+            if type(value) is dict:
+                return {_key(key, path): export(each) for key, each in value.items()}
+            if type(value) is list:
+                return [export(each) for each in value]
+            inexact = type(value) is Decimal or (type(value) is int and not _is_exact(value))
+            return number(Decimal(value)) if inexact else value
+
+        return export
 
     def _record(self, record: Record) -> Convert:
         members: list[tuple[str, Convert]] = []
-        self._records[record] = lambda value: {name: export(value[name]) for name, export in members}
+        # A list that is left out would look like one that JSONata lost.
+        omissible = [f for f in record.fields.values() if f.none_means != "null" and not _has_list(f.type)]
+
+        def export_record(value: Any) -> Any:
+            exported = {name: export(value[name]) for name, export in members}
+            for member in omissible:
+                if is_absent(value, member):
+                    del exported[member.name]
+            return exported
+
+        self._records[record] = export_record
         members += [(n, self.exporter(f.type, n, (record.name, n))) for n, f in record.fields.items()]
         return self._records[record]
 
@@ -166,6 +204,8 @@ def _as_json(type_: Scalar | Fixed | Enum, path: str) -> Convert:
     kind = kind_of(type_)
     if kind in PLAIN:
         return lambda value: value
+    if logical_name(type_) in AS_TEXT:
+        return lambda value: to_plain(value, type_)
     stored = to_wire(type_) if kind in TIMES and not isinstance(type_, Enum) else None
 
     def number(value: Any) -> Any:
@@ -183,9 +223,11 @@ class _Restorer(Fitters):
     """Adds to the usual checks those for what JSONata does to numbers, lists and unions."""
 
     def __init__(
-        self, written: Container[Owner], nameable: Container[str], tokens: _Tokens, mark: str
+        self, written: Container[Owner], nameable: Container[str], tokens: _Tokens, mark: str, *, omits: bool
     ) -> None:
+        """If the source `omits` absent fields, nothing stands for null where a target must have one."""
         super().__init__(nameable=nameable)
+        self._omits = omits
         self._written, self._tokens, self._mark = written, tokens, mark
         self._converter = cache(Converters(narrowing=True).converter)
 
@@ -193,6 +235,8 @@ class _Restorer(Fitters):
         fit, tokens, mark = super().fitter(target, path), self._tokens, self._mark
         if isinstance(target, Record):
             fit = self._checked_record(target, path, fit)
+        elif target == JSON:
+            return self._untyped(path, fit)
 
         def restore(value: Any) -> Any:
             if type(value) is not str or mark not in value:
@@ -205,12 +249,37 @@ class _Restorer(Fitters):
 
         return restore
 
+    def _untyped(self, path: str, fit: Convert) -> Convert:
+        """Tokens can lie at any depth."""
+
+        def restore(value: Any) -> Any:
+            if type(value) is dict and not any(self._mark in key for key in value):
+                return {key: restore(each) for key, each in value.items()}
+            if type(value) is list:
+                return [restore(each) for each in value]
+            if type(value) is str and value in self._tokens:
+                return self._tokens[value][0]
+            if type(value) is dict or (type(value) is str and self._mark in value):
+                raise _inexact(path)
+            if type(value) in (int, float) and not _is_exact(value):
+                raise _inexact(path)
+            return value
+
+        return lambda value: fit(restore(value))
+
     def _checked_record(self, record: Record, path: str, fit: Convert) -> Convert:
         lists = [
             name
             for name, member in record.fields.items()
             if (record.name, name) in self._written and _has_list(member.type)
         ]
+        either = [
+            f.name for f in record.fields.values() if f.none_means == "either" and not _has_list(f.type)
+        ]
+
+        nulls = {
+            f.name: None for f in record.fields.values() if f.default is NO_DEFAULT and accepts_null(f.type)
+        }
 
         def fit_record(value: Any) -> Any:
             if type(value) is dict:
@@ -222,7 +291,11 @@ class _Restorer(Fitters):
                     if name not in value:
                         message = "JSONata gave nothing for this list: put its expression in [ ]"
                         raise ValueFault("missing-field", message, join_path(path, name))
-            return fit(value)
+                value = nulls | value if self._omits else value
+            fitted = fit(value)
+            if either and (stated := [name for name in either if name in value and is_null(fitted[name])]):
+                fitted[NULLS] = stated
+            return fitted
 
         return fit_record
 
@@ -251,7 +324,7 @@ class _Restorer(Fitters):
 
     def _leaf(self, target: Scalar | Fixed | Enum) -> Convert:
         fit, kind = super()._leaf(target), kind_of(target)
-        if kind in (*PLAIN, "bytes"):
+        if kind in (*PLAIN, "bytes") or target in TEXT_TIMES:
             return fit
 
         def fit_number(value: Any) -> Any:
@@ -285,4 +358,7 @@ def _candidates(value: Any, union: Union, path: str) -> list[int]:
         if maps := [i for i, each in branches if isinstance(each, Map)]:
             return maps
         raise ValueFault("ambiguous-union", f"the object needs a {BRANCH} key that names its branch", path)
-    return [i for i, each in branches if kind_of(each) in _KINDS.get(type(value), ())]
+    kinds = _KINDS.get(type(value), ())
+    return [
+        i for i, each in branches if kind_of(each) in kinds or (type(value) is str and each in TEXT_TIMES)
+    ]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gateway.schema.types import Array, Map, Record, Type, Union, join_path
+from gateway.schema.values import UNDECLARED, is_absent, is_null
 
 
 def differing_fields(left: Any, right: Any, type_: Type) -> list[str]:
@@ -15,6 +16,10 @@ def _differences(left: Any, right: Any, type_: Type, path: str) -> Iterator[str]
     if isinstance(type_, Record):
         for name, member in type_.fields.items():
             yield from _differences(left[name], right[name], member.type, join_path(path, name))
+            if is_null(left[name]) and is_absent(left, member) != is_absent(right, member):
+                yield join_path(path, name)
+        if left.get(UNDECLARED) != right.get(UNDECLARED):
+            yield join_path(path, "*")
     elif isinstance(type_, Array) and len(left) == len(right):
         for pair in zip(left, right, strict=True):
             yield from _differences(pair[0], pair[1], type_.items, join_path(path, "[]"))

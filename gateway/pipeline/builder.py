@@ -1,7 +1,7 @@
 """Writes the statements that read, convert, evaluate and encode values."""
 
 from collections.abc import Iterator, Mapping
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from gateway import cel
 from gateway.codegen import Block, Module
@@ -12,10 +12,10 @@ from gateway.pipeline.outcome import Headers
 from gateway.pipeline.symbols import Composite, Local, Mark, Symbol, View, Wire
 from gateway.schema.avro.reader import ReaderEmitter
 from gateway.schema.avro.writer import WriterEmitter, is_bare_bytes
-from gateway.schema.convert import Converters, same_encoding
+from gateway.schema.convert import Converters, carrier, same_encoding
 from gateway.schema.cycles import Cycles
 from gateway.schema.demand import WHOLE, Demand
-from gateway.schema.fit import Fitters, kind_of
+from gateway.schema.fit import Fitters, keep_undeclared, kind_of
 from gateway.schema.types import (
     BOOLEAN,
     BYTES,
@@ -30,7 +30,7 @@ from gateway.schema.types import (
     join_path,
     without_null,
 )
-from gateway.schema.values import Timestamp, ValueFault, bare
+from gateway.schema.values import NULLS, UNDECLARED, Timestamp, ValueFault, bare, is_null
 
 Scope: TypeAlias = Mapping[str, Symbol]
 
@@ -57,6 +57,12 @@ def _header_texts(headers: Headers | None) -> dict[str, str]:
     return texts
 
 
+def _object_at(value: Any, path: tuple[str, ...]) -> dict[str, Any]:
+    for name in path:
+        value = value and value[name]
+    return value or {}
+
+
 def demand_of(expression: cel.Expression) -> Demand:
     """Its parts are the variables, such as `message`."""
     demand = Demand()
@@ -81,6 +87,7 @@ class Builder:
         self.input: Symbol = Local(self.module, writer, "data[start:]") if self._bare_input else self._wire
         if decode:
             self.input = Local(self.module, writer, "message")
+            self.input.origin = ()
         self._writer = WriterEmitter(self.module)
         self._migration = Converters(narrowing=True)
 
@@ -103,15 +110,20 @@ class Builder:
             and isinstance(target, Record)
             and not (path and self._cycles.holds_itself(target))
         ):
+            pairs = list(converters.fields(source, target, path))
             fields = {
                 member.name: self.convert(
                     block, value.field(origin.name), member.type, join_path(path, member.name), converters
                 )
                 if origin
                 else Local(self.module, member.type, self.constant(member.default))
-                for origin, member in converters.fields(source, target, path)
+                for origin, member in pairs
             }
-            return Composite(self.module, target, fields)
+            built = Composite(self.module, target, fields)
+            if carry := carrier(source, target, [(origin, member) for origin, member in pairs if origin]):
+                call = f"{self.constant(carry)}({value.code(WHOLE)}, {built.code(WHOLE)})"
+                return Local(self.module, target, block.assign(call))
+            return built
         convert = converters.converter(source, target, path)
         if convert is None:
             return View(value, target)
@@ -151,7 +163,7 @@ class Builder:
                     name: self.migrate(block, inner, record.fields[name].type, join_path(path, name), scope)
                     for name, inner in steps.items()
                 }
-                return View(Composite(self.module, record, fields), target)
+                return View(self._carried(block, step, Composite(self.module, record, fields), scope), target)
             case Jsonata(mapper):
                 call = f"{self.constant(mapper.compile())}({scope['message'].code(WHOLE)})"
                 return Local(self.module, target, block.assign(call))
@@ -163,6 +175,29 @@ class Builder:
                 with block.nest(f"if {self._source(block, source, path, scope).code(Demand())} is not None:"):
                     block.line(f"{result} = {self.migrate(block, inner, target, path, scope).code(WHOLE)}")
                 return Local(self.module, target, result)
+
+    def _carried(self, block: Block, step: Build, built: Symbol, scope: Scope) -> Symbol:
+        """Give a JSON object the explicit nulls and undeclared properties of what it was built from."""
+        if not (step.undeclared_from or step.nulls_from):
+            return built
+        result = block.assign(built.code(WHOLE))
+
+        def object_at(copy: Copy) -> str:
+            return f"{self.constant(_object_at)}({scope[copy.path[0]].code(WHOLE)}, {self.constant(copy.path[1:])})"
+
+        for name, holder, origin in step.nulls_from:
+            test = f"{self.constant(is_null)}({result}[{self.constant(name)}])"
+            if origin.none_means == "either":
+                test += f" and {self.constant(origin.name)} in {object_at(holder)}.get({self.constant(NULLS)}, ())"
+            if origin.none_means != "absent":
+                block.line(
+                    f"if {test}: {result}.setdefault({self.constant(NULLS)}, []).append({self.constant(name)})"
+                )
+        if step.undeclared_from:
+            key, keep = self.constant(UNDECLARED), self.constant(keep_undeclared)
+            kept = block.assign(f"{object_at(step.undeclared_from)}.get({key})")
+            block.line(f"if {kept}: {result}[{key}] = {keep}({kept}, {self.constant(step.record)})")
+        return Local(self.module, step.record, result)
 
     def _source(self, block: Block, step: Copy | Compute, path: str, scope: Scope) -> Symbol:
         if isinstance(step, Compute):

@@ -17,14 +17,15 @@ from gateway.pipeline.builder import Builder, demand_of
 from gateway.pipeline.decoding import Decode, Decoding, drift, partial_decoder, tolerant_decoder
 from gateway.pipeline.keys import Keys
 from gateway.pipeline.outcome import Outcome, Route, Stage, Violation, rejection
+from gateway.pipeline.outputs import json_checker, output_encoder, published_schema
 from gateway.pipeline.protection import Protection, refuse_exposure, visible_bytes
-from gateway.pipeline.symbols import Composite, Local, Symbol, Wire
+from gateway.pipeline.symbols import Composite, Local, Patched, Symbol
 from gateway.schema.avro.reader import READ_ERRORS, compile_skipper, explain
-from gateway.schema.codecs import compile_encoder, require_readable
+from gateway.schema.codecs import require_readable
 from gateway.schema.convert import Converters
 from gateway.schema.demand import WHOLE, Demand
 from gateway.schema.model import Schema
-from gateway.schema.types import STRING, Record, Type, join_path
+from gateway.schema.types import STRING, Record, Type, accepts_null, join_path, without_null
 from gateway.schema.values import ValueFault
 
 _BACKSLASH = "\\"
@@ -89,9 +90,9 @@ def output_reader(output: Output) -> Decode:
     schema = output.version.schema
     if schema.format != "JSON":
         return compile_reader(schema)
-    from gateway.schema.jsonschema.codec import trusting_decoder
+    from gateway.schema.jsonschema.codec import decoder
 
-    return trusting_decoder(schema)
+    return decoder(schema, output=published_schema(output))
 
 
 def compile_condition(condition: Expression, version: Version, writer: Schema) -> Route:
@@ -151,7 +152,7 @@ class _Compiler:
             body.line(f"if headers or {ord(_BACKSLASH)} in visible: {gather}")
         # Protected input values are computed here, once for all outputs.
         self._shared_block = body.fork()
-        self._shared: dict[tuple[Wire, Policy, tuple[str, ...]], tuple[Symbol, str]] = {}
+        self._shared: dict[tuple[object, Policy, tuple[str, ...], bool], tuple[Symbol, str]] = {}
 
     def _unreadable(self, error: Exception, data: bytes, start: int) -> Outcome:
         if self._decoding and isinstance(error, ValueFault):
@@ -248,6 +249,9 @@ class _Compiler:
             value = self._builder.migrate(
                 body, migration.step, versions[new].type, "", {"message": state.value}
             )
+            if versions[new].schema.format == "JSON":
+                # The type does not hold a value to the schema's limits, and protection would hide a breach.
+                body.line(f"{self._constant(json_checker(versions[new].schema))}({value.code(WHOLE)})")
         marks = {to: {state.applied.get(path) for path in paths} for to, paths in migration.copies.items()}
         applied = {to: mark for to, each in marks.items() if len(each) == 1 and (mark := each.pop())}
         migrated = _State(value=value, valid=valid, applied=applied)
@@ -279,21 +283,33 @@ class _Compiler:
                 self._body.line(f"{result} = {self._builder.encode(value, target.prefix)}")
         if not is_avro:
             with self._stage(protected, "encode", (output.topic,)):
-                encode = self._constant(compile_encoder(output.version.schema))
+                encode = self._constant(output_encoder(self._contract, output))
                 self._body.line(f"{result} = {self._constant(target.prefix)} + {encode}({value.code(WHOLE)})")
         return result
 
     def _protect(self, value: Symbol, place: Place, protection: Protection, output: Output) -> Symbol:
         if not protection.changes(place):
             return value
-        body, module, type_ = self._body, self._builder.module, place.type
-        policy = protection.policy(place)
+        body, module, policy = self._body, self._builder.module, protection.policy(place)
+        is_avro = output.version.schema.format == "AVRO"
+        if not is_avro and policy != "redact":
+            value = value.if_never_null
+            place = place if accepts_null(value.type) else place.as_type(without_null(place.type))
+        type_ = place.type
         if isinstance(type_, Record) and value.has_own_fields and policy != "redact":
             below = zip(type_.fields, place.inner(), strict=True)
             fields = {
                 name: self._protect(value.field(name), inner, protection, output) for name, inner in below
             }
             return Composite(module, type_, fields)
+        if isinstance(type_, Record) and not is_avro and policy != "redact":
+            below = zip(type_.fields, place.inner(), strict=True)
+            changed = {
+                name: self._protect(value.field(name), inner, protection, output)
+                for name, inner in below
+                if protection.changes(inner)
+            }
+            return Patched(value, changed)
         clear = value.code(WHOLE)
         tags = self._constant(output.version.envelope_tags)
         refuse = f"{self._constant(refuse_exposure)}(%s, key, headers, {tags})"
@@ -310,17 +326,17 @@ class _Compiler:
         self, value: Symbol, place: Place, protection: Protection, output: Output
     ) -> tuple[Symbol, str]:
         """Return the protected text, and a flag for whether the key or headers may hold the clear one."""
-        wire = value.wire if value.wire and value.wire.type == STRING else None
-        policy, key_tags = protection.policy(place), output.key_tags(place.tags)
-        if wire and (shared := self._shared.get((wire, policy, key_tags))):
+        origin = value.wire if value.wire and value.wire.type == STRING else value.origin
+        policy, is_avro = protection.policy(place), output.version.schema.format == "AVRO"
+        use = origin, policy, output.key_tags(place.tags), is_avro
+        if origin is not None and (shared := self._shared.get(use)):
             return shared
-        block: Block = self._shared_block if wire else self._body
+        block: Block = self._body if origin is None else self._shared_block
         clear = value.code(WHOLE)
         text = block.assign(f"{self._constant(protection.transform(policy, STRING, place.tags))}({clear})")
-        encoded = block.assign(self._builder.encode_value(STRING, text))
+        encoded = block.assign(self._builder.encode_value(STRING, text)) if is_avro else None
         result = Local(block.module, STRING, text, encoded), block.assign(f"{clear}.encode() in visible")
-        if wire:
-            self._shared[wire, policy, key_tags] = result
+        self._shared[use] = result
         return result
 
 

@@ -11,7 +11,8 @@ from gateway.contract.model import ENCRYPTING, EnvelopeTags, Output
 from gateway.contract.places import MAP_KEY, Place
 from gateway.contract.tags import REDACTED, blank
 from gateway.pipeline.ciphertext import PREFIX, encryptor
-from gateway.pipeline.framing import PREFIX_BYTES, forwarded_headers
+from gateway.pipeline.frames import possible_payloads, varint
+from gateway.pipeline.framing import forwarded_headers, names_key_schema
 from gateway.pipeline.keys import Keys
 from gateway.pipeline.outcome import Headers
 from gateway.schema.avro.binary import encode_bytes, encode_long
@@ -129,7 +130,8 @@ class Protection:
         by_header = {
             name: self._for_bytes(each) for name, each in tags.headers.items() if policy(each) != "keep"
         }
-        if policy(tags.key) == "keep" and not by_header:
+        keeps_key = policy(tags.key) == "keep"
+        if keeps_key and not by_header:
             return None
         for_key = self._for_bytes(tags.key)
 
@@ -137,6 +139,8 @@ class Protection:
             protected = [
                 (name, by_header[name](value) if value is not None and name in by_header else value)
                 for name, value in headers
+                # A protected key is text, which the schema of its clear bytes would mislabel.
+                if keeps_key or not names_key_schema(name)
             ]
             return None if key is None else for_key(key), protected
 
@@ -165,7 +169,9 @@ def _encrypting_once(keys: Keys, output: Output, tags: frozenset[str]) -> Callab
 
 def visible_bytes(key: bytes | None, headers: Headers | None) -> bytes:
     """Everything that `refuse_exposure` looks at, for a quick first test."""
-    parts = [key, *_json_leaves(key)] if key and _BACKSLASH in key else [key or b""]
+    parts = [key or b""]
+    if key and _BACKSLASH in key:
+        parts += [leaf for body in possible_payloads(key) for leaf in _json_leaves(body)]
     for _, value in headers or ():
         if value:
             parts.append(value)
@@ -214,15 +220,22 @@ def _key_holds(key: bytes, text: bytes, avro: bytes) -> bool:
     is_number = not avro.endswith(text)
     if is_number and len(key) in (4, 8) and b"%d" % int.from_bytes(key, "big", signed=True) == text:
         return True
-    if key[0] == 0 and avro:
-        # A short encoding turns up inside another field by chance.
-        body = key[PREFIX_BYTES:]
-        return body == avro or (len(avro) >= _MIN_EXPOSED_HEADER_BYTES and avro in body)
-    return (text in key or b"\\" in key) and text in _json_leaves(key)
+    encodings = [avro, varint(int(text) % 2**64) if is_number else varint(len(text)) + text] if avro else []
+    for body in possible_payloads(key):
+        # A short encoding turns up inside another field by chance, and a short number is any text's.
+        if any(len(each) >= _MIN_EXPOSED_HEADER_BYTES and each in body for each in encodings):
+            return True
+        # Protobuf has a field's tag before the value, and perhaps a message index.
+        alone = encodings and (body == encodings[0] or encodings[1] in (body[1:], body[2:]))
+        if alone and not (body is key and (is_number or key[:1] > b"\x1f")):
+            return True
+        if (text in body or b"\\" in body) and text in _json_leaves(body):
+            return True
+    return False
 
 
 def _json_leaves(key: bytes) -> list[bytes]:
     try:
-        return [text for text, _ in _spellings(json.loads(key))] if key[0] in b'"{[' else []
+        return [text for text, _ in _spellings(json.loads(key))] if key[:1] in (b'"', b"{", b"[") else []
     except (ValueError, RecursionError):
         return []

@@ -13,7 +13,7 @@ from gateway.codegen import Block, Module
 from gateway.schema.avro.reader import ReaderEmitter
 from gateway.schema.cycles import Cycles
 from gateway.schema.demand import WHOLE, Demand
-from gateway.schema.types import Record, Type, join_path
+from gateway.schema.types import Record, Type, accepts_null, join_path, without_null
 
 
 class Symbol(ABC):
@@ -21,6 +21,8 @@ class Symbol(ABC):
     wire: Wire | None = None
     # A name for its Avro bytes, where they are already computed.
     encoded: str | None = None
+    # Where input is not Avro, the path of the part that this is the unchanged value of. It leads past no null.
+    origin: tuple[str, ...] | None = None
 
     def __init__(self, module: Module, type_: Type) -> None:
         self.module = module
@@ -37,6 +39,11 @@ class Symbol(ABC):
     def has_own_fields(self) -> bool:
         """Whether this is a record whose fields are cheaper to get at one by one."""
         return False
+
+    @property
+    def if_never_null(self) -> Symbol:
+        """The same value under a type that is not nullable, if it is known to have one."""
+        return self
 
 
 def _field_type(record: Type, name: str) -> Type:
@@ -58,6 +65,7 @@ class _Member(Symbol):
     def __init__(self, parent: Symbol, name: str) -> None:
         super().__init__(parent.module, _field_type(parent.type, name))
         self._parent = parent
+        self.origin = None if parent.origin is None else (*parent.origin, name)
         self._name = name
 
     def code(self, demand: Demand) -> str:
@@ -71,6 +79,7 @@ class View(Symbol):
         super().__init__(inner.module, type_)
         self._inner = inner
         self.wire = inner.wire
+        self.origin = None if accepts_null(inner.type) else inner.origin
 
     def code(self, demand: Demand) -> str:
         return self._inner.code(demand)
@@ -83,6 +92,25 @@ class View(Symbol):
     @property
     def has_own_fields(self) -> bool:
         return self._inner.has_own_fields and isinstance(self.type, Record)
+
+    @property
+    def if_never_null(self) -> Symbol:
+        return self if accepts_null(self._inner.type) else View(self._inner, without_null(self.type))
+
+
+class Patched(Symbol):
+    """A record with some fields replaced. All else that it holds stays, as JSON's undeclared properties do."""
+
+    def __init__(self, base: Symbol, changed: Mapping[str, Symbol]) -> None:
+        super().__init__(base.module, base.type)
+        self._base = base
+        self._changed = changed
+
+    def code(self, demand: Demand) -> str:
+        entries = [
+            f"{self.module.constant(name)}: {each.code(WHOLE)}" for name, each in self._changed.items()
+        ]
+        return f"{{**{self._base.code(WHOLE)}, {', '.join(entries)}}}"
 
 
 class Composite(Symbol):

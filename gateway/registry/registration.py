@@ -11,7 +11,7 @@ from gateway.registry.documents import MAX_INT32, Config, Metadata, RuleSet, Sch
 from gateway.registry.errors import ErrorCode, RegistryError
 from gateway.registry.identity import allocate, free_guid
 from gateway.registry.state import Change, Content, State, StoredSchema, Version
-from gateway.schema.compatibility import Level, compare, revisions_to_compare
+from gateway.schema.compatibility import CONTRACT_POLICY, Level, compare, revisions_to_compare
 from gateway.schema.formats import normal_form, parse_schema, support_for
 from gateway.schema.model import Format, Schema, SchemaError
 
@@ -62,7 +62,10 @@ def publish(
     state: State, subject: str, request: SchemaRequest, *, level: Level, owner: str, id_base: int
 ) -> Decision[Version]:
     """Register a contract's output. It inherits no rules: they would be run on protected values."""
-    settings, config = state.settings(subject), Config(compatibility=level)
+    settings = state.settings(subject)
+    config = Config(
+        compatibility=level, compatibility_policy=CONTRACT_POLICY if request.format == "JSON" else None
+    )
     if settings.owner not in (None, owner):
         raise RegistryError(
             ErrorCode.NOT_PERMITTED,

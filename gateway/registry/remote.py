@@ -13,6 +13,7 @@ from gateway.registry.external import ExternalRegistry
 from gateway.registry.interface import RegisteredSchema, RegistryRefusal, RegistryUnavailable
 from gateway.registry.references import flatten_references, limited
 from gateway.registry.transport import Credentials, Rejection, Transport, subject_path
+from gateway.schema.compatibility import CONTRACT_POLICY
 from gateway.schema.identifiers import IdKind, SchemaId
 from gateway.schema.model import Format
 
@@ -45,6 +46,7 @@ class _Identified(Document):
 
 class _Level(Document):
     compatibility_level: str | None = None
+    compatibility_policy: str | None = None
 
 
 def _request(format: Format, text: str) -> dict[str, Any]:
@@ -128,6 +130,8 @@ class RemoteRegistry(ExternalRegistry):
                 self._try_to_set_level(subject, compatibility)
                 return known.id
             self._set_level(subject, compatibility)
+            if request.get("schemaType") == "JSON":
+                self._try_to_set_policy(subject, compatibility)
             latest = self._find(
                 f"{path}/versions/latest", _Version, ErrorCode.NO_SUBJECT, ErrorCode.NO_VERSION
             )
@@ -151,6 +155,17 @@ class RemoteRegistry(ExternalRegistry):
         current = self._find(path, _Level, ErrorCode.NO_SUBJECT, ErrorCode.NO_SUBJECT_CONFIG)
         if current is None or current.compatibility_level != level:
             self._transport.request("PUT", path, dict[str, Any], {"compatibility": level})
+
+    def _try_to_set_policy(self, subject: str, level: str) -> None:
+        """A registry that has no policies may refuse this, and then judges by its own rules."""
+        path = subject_path("config", subject)
+        current = self._find(path, _Level, ErrorCode.NO_SUBJECT, ErrorCode.NO_SUBJECT_CONFIG)
+        if current is None or current.compatibility_policy != CONTRACT_POLICY:
+            try:
+                settings = {"compatibility": level, "compatibilityPolicy": CONTRACT_POLICY}
+                self._transport.request("PUT", path, dict[str, Any], settings)
+            except Rejection as error:
+                log.warning("registry_policy_not_set", subject=subject, reason=str(error))
 
     def _try_to_set_level(self, subject: str, level: str) -> None:
         """Where others register the schemas, the gateway may have only the right to read them."""

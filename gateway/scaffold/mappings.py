@@ -9,13 +9,17 @@ from gateway.contract.places import Place
 from gateway.scaffold.draft import listed, scalar
 from gateway.schema.convert import Converters, Mismatch
 from gateway.schema.matching import matching_field
-from gateway.schema.types import NO_DEFAULT, Array, Map, Record, Type, describe, without_null
+from gateway.schema.types import NO_DEFAULT, Array, Field, Map, Record, Type, describe, without_null
 
 
 @dataclass(frozen=True, slots=True)
 class _Source:
     place: Place
     expression: str
+
+    def field(self, record: Record, member: Field) -> "_Source":
+        name = member.name if member.name.isascii() and member.name.isidentifier() else f"`{member.name}`"
+        return _Source(self.place.field(record, member), f"{self.expression}.{name}")
 
 
 @dataclass(slots=True)
@@ -77,16 +81,14 @@ class MappingDraft:
                 unpaired.targets += _targets_in(place, optional=member.default is not NO_DEFAULT)
                 continue
             left.pop(namesake.name, None)
-            inner = _Source(source.place.field(old, namesake), f"{source.expression}.{namesake.name}")
+            inner = source.field(old, namesake)
             if isinstance(namesake.type, Record) and isinstance(member.type, Record):
                 # A field may have moved into this record, or out of it.
                 self._by_name(inner, place, unpaired)
             else:
                 self._pair(inner, place)
-        for name, member in left.items():
-            unpaired.sources += _sources_in(
-                _Source(source.place.field(old, member), f"{source.expression}.{name}")
-            )
+        for member in left.values():
+            unpaired.sources += _sources_in(source.field(old, member))
 
     def _by_likeness(self, unpaired: _Unpaired) -> None:
         """Pair the fields that are each other's only best match, for as long as there are any."""
@@ -104,7 +106,7 @@ class MappingDraft:
             for s, t in best:
                 source, (target, _) = sources.pop(s), targets.pop(t)
                 note = "" if scores[s, t] == 1 else "  # a guess, from the names"
-                self._entries[target.path] = source.expression + note
+                self._entries[target.path] = scalar(source.expression) + note
                 self._pair(source, target)
             scores = {(s, t): score for (s, t), score in scores.items() if s in sources and t in targets}
         for target, optional in targets.values():
@@ -128,11 +130,7 @@ def _sources_in(source: _Source) -> list[_Source]:
     record = source.place.type
     if not isinstance(record, Record):
         return [source]
-    return [
-        each
-        for name, member in record.fields.items()
-        for each in _sources_in(_Source(source.place.field(record, member), f"{source.expression}.{name}"))
-    ]
+    return [each for member in record.fields.values() for each in _sources_in(source.field(record, member))]
 
 
 def _likeness(source: str, target: str) -> float:

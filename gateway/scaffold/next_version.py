@@ -8,21 +8,41 @@ from gateway.contract.load import Reading
 from gateway.contract.model import Version
 from gateway.contract.places import MAP_KEY, Place
 from gateway.contract.schema_files import shared_texts
-from gateway.scaffold.draft import CannotDraft, Draft, listed, safe_policy, scalar, schema_in, schema_name
+from gateway.contract.source import read_text
+from gateway.scaffold.draft import (
+    CannotDraft,
+    Draft,
+    imports_of,
+    listed,
+    message_line,
+    safe_policy,
+    scalar,
+    schema_in,
+    schema_name,
+)
 from gateway.scaffold.layout import with_version
 from gateway.scaffold.mappings import MappingDraft
 
 
-def draft_next_version(reading: Reading, schema_file: Path, *, topic: str | None) -> Draft:
+def draft_next_version(
+    reading: Reading, schema_file: Path, *, topic: str | None, message: str | None = None
+) -> Draft:
     contract, document = reading.contract, reading.document
     assert contract and document
+    if contract.event_names:
+        raise CannotDraft(
+            f"{contract.name} has several event types: add the version by hand, with each of them"
+        )
     last = contract.versions[max(contract.versions)]
     number, stated = last.number + 1, document.versions[last.number]
     try:
-        schema, references = schema_in(schema_file), {}
+        schema, references = schema_in(schema_file, message=message), {}
     except CannotDraft:
         # It may need the shared types of the version before.
-        schema, references = schema_in(schema_file, shared_texts(stated, last.spot)), stated.references
+        schema, references = (
+            schema_in(schema_file, shared_texts(stated, last.spot), message=message),
+            stated.references,
+        )
     in_place = schema_file.parent.resolve() == reading.path.parent.resolve()
     file = schema_file.name if in_place else schema_name(number, schema)
     topic = topic or re.sub(r"\.v\d+$", "", last.topic) + f".v{number}"
@@ -31,6 +51,7 @@ def draft_next_version(reading: Reading, schema_file: Path, *, topic: str | None
         f"topic: {scalar(topic)}",
         "state: shadow  # computed, and not written until this is 'live'",
         f"schema: {scalar(file)}",
+        *message_line(schema),
         *_section("references", (f"{scalar(name)}: {scalar(path)}" for name, path in references.items())),
         *_section("tags", _carried_tags(last, upgrade)),
         *(_section("upgrade", upgrade.lines()) or ["upgrade:  # every field is copied by name"]),
@@ -41,7 +62,10 @@ def draft_next_version(reading: Reading, schema_file: Path, *, topic: str | None
     )
     policies = [f"{scalar(tag)}: {safe_policy(schema.type, tag)}" for tag in tags]
     text = with_version(reading.path.read_bytes().decode(), number, body, policies)
-    return Draft(contract_text=text, schema_name=file, schema_text=schema.text)
+    imports = {name: each for name, each in imports_of(schema).items() if name not in references}
+    # A file that is already in the folder is left as it is.
+    schema_text = read_text(schema_file) if in_place else schema.text
+    return Draft(contract_text=text, schema_name=file, schema_text=schema_text, imports=imports)
 
 
 def _section(key: str, lines: Iterator[str]) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, TypeVar, get_args
+from typing import Final, Literal, TypeAlias, TypeVar, get_args
 
 from gateway.schema.formats import Verdict, support_for
 from gateway.schema.model import Schema
@@ -12,6 +12,8 @@ Level: TypeAlias = Literal[
 ]
 # Confluent's `compatibilityPolicy`. Only JSON Schema tells the two apart.
 CompatibilityPolicy: TypeAlias = Literal["STRICT", "LENIENT"]
+# Under STRICT, an open JSON object could never gain an optional property.
+CONTRACT_POLICY: Final = "LENIENT"
 # Backward: the new schema reads old data. Forward: an old schema reads new data.
 Direction: TypeAlias = Literal["backward", "forward"]
 T = TypeVar("T")

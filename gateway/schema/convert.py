@@ -69,23 +69,25 @@ def same_encoding(source: Type, target: Type, *, names: bool = False) -> bool:
 def _same_fields(old: Record, new: Record) -> bool:
     if list(old.fields) != list(new.fields) or (old.open and not new.open):
         return False
+    # Only "either" has a list of explicit nulls, and a field that is always absent needs no entry in it.
     return all(
-        new.fields[name].none_means != "either"
+        (member.none_means == "either") == (new.fields[name].none_means == "either")
         for name, member in old.fields.items()
-        if member.none_means == "null"
+        if member.none_means != "absent"
     )
 
 
 def carrier(source: Record, target: Record, copies: Sequence[tuple[Field, Field]]) -> Carry | None:
     """Return what takes a JSON record's nulls and undeclared properties over to the record built from it."""
     either = [(origin, member.name) for origin, member in copies if member.none_means == "either"]
-    if not either and not source.open:
+    keeps = source.open and target.is_json
+    if not either and not keeps:
         return None
 
     def carry(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
         if nulls := [name for origin, name in either if is_null(new[name]) and not is_absent(old, origin)]:
             new[NULLS] = nulls
-        if UNDECLARED in old:
+        if keeps and UNDECLARED in old:
             new[UNDECLARED] = keep_undeclared(old[UNDECLARED], target)
         return new
 

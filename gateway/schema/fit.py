@@ -10,11 +10,11 @@ from gateway.schema.avro.binary import FLOAT
 from gateway.schema.logical import Convert, from_wire, to_wire
 from gateway.schema.plain import parse_decimal, parse_time
 from gateway.schema.types import (
-    DATE_TIME,
     DECIMALS,
     DURATION_UNITS,
     JSON,
     NO_DEFAULT,
+    TEXT_TIMES,
     TIMESTAMP_UNITS,
     Array,
     Enum,
@@ -79,7 +79,7 @@ def takes(target: Type, kind: str) -> bool:
     """Whether some values of this kind fit a type that is not a union."""
     if target == JSON:
         return kind in _JSON_KINDS
-    if target == DATE_TIME and kind == "int":
+    if target in TEXT_TIMES and kind == "int":
         return False
     return kind == kind_of(target) or kind in _ALSO_TAKES.get(kind_of(target), ())
 
@@ -155,9 +155,9 @@ class Fitters:
                     raise ValueFault("missing-field", "the field is required", name)
             if self._from_json and (nulls := [name for name in either if value.get(name, 0) is None]):
                 fitted[NULLS] = nulls
-            elif NULLS in value:
+            elif either and NULLS in value:
                 fitted[NULLS] = value[NULLS]
-            if UNDECLARED in value:
+            if UNDECLARED in value and target.is_json:
                 fitted[UNDECLARED] = keep_undeclared(value[UNDECLARED], target)
             return fitted
 
@@ -279,7 +279,7 @@ def _casts(target: Scalar | Fixed | Enum) -> dict[str, Convert]:
     if kind == "int":
         return {"int": int, "double": _whole, "decimal": _whole}
     if kind in ("timestamp", "duration") and not isinstance(target, Enum) and (meaning := from_wire(target)):
-        return {"string" if target == DATE_TIME else "int": meaning}
+        return {"string" if target in TEXT_TIMES else "int": meaning}
     casts: dict[str, dict[str, Convert]] = {
         "double": {"int": _exact_double},
         "decimal": {"int": Decimal},
@@ -294,7 +294,7 @@ def _json_casts(target: Scalar | Fixed | Enum) -> dict[str, Convert]:
     if kind == "double":
         nearest = _nearest_float if target == Scalar("float") else _nearest_double
         return {"decimal": nearest, "double": nearest, "string": _non_finite}
-    if kind in ("timestamp", "duration") and target != DATE_TIME:
+    if kind in ("timestamp", "duration") and target not in TEXT_TIMES:
         return {"string": lambda text: parse_time(text, logical_name(target))}
     casts: dict[str, dict[str, Convert]] = {
         "decimal": {"string": parse_decimal},

@@ -9,13 +9,16 @@ from uuid import UUID
 from gateway.schema.avro.binary import DOUBLE, FLOAT
 from gateway.schema.logical import from_wire
 from gateway.schema.types import (
-    DATE_TIME,
     DECIMALS,
     DURATION_UNITS,
+    JSON,
     NANOS_PER_DAY,
+    NULL,
+    TEXT_TIMES,
     TIMESTAMP_UNITS,
     Array,
     Enum,
+    Field,
     Fixed,
     Map,
     Record,
@@ -66,28 +69,52 @@ class _Generator:
             return self._heights.get(type_, math.inf)
         return math.inf if isinstance(type_, Enum) and not type_.symbols else 0
 
-    def value(self, type_: Type, depth: int) -> Any:
+    def _record(self, record: Record, depth: int) -> dict[str, Any]:
+        oneofs: dict[str, list[Field]] = {}
+        for member in record.fields.values():
+            if member.oneof:
+                oneofs.setdefault(member.oneof, []).append(member)
+        chosen = [self._random.choice(members) for members in oneofs.values()]
+        return {
+            name: None if member.oneof and member not in chosen else self.value(member.type, depth, member)
+            for name, member in record.fields.items()
+        }
+
+    def value(self, type_: Type, depth: int, member: Field | None = None) -> Any:
+        """`member` is the field that holds the value, which may narrow it."""
         self._made += 1
         random, ending = self._random, depth > _MAX_DEPTH or self._made > _MAX_VALUES
         match type_:
-            case Record(fields=fields):
-                return {name: self.value(member.type, depth + 1) for name, member in fields.items()}
+            case Record():
+                return self._record(type_, depth + 1)
             case Array(items) | Map(items):
                 count = 0 if ending or self.height(items) == math.inf else random.randrange(3)
-                values = [self.value(items, depth + 1) for _ in range(count)]
-                return values if isinstance(type_, Array) else {_text(random): each for each in values}
+                values = [self.value(items, depth + 1, member) for _ in range(count)]
+                return values if isinstance(type_, Array) else {_key(member, random): each for each in values}
             case Union(branches):
                 ceiling = self.height(type_) + 1 if ending else math.inf
                 index = random.choice([i for i, each in enumerate(branches) if self.height(each) < ceiling])
-                value = self.value(branches[index], depth + 1)
+                value = self.value(branches[index], depth + 1, member)
                 return value if type_.optional_of else Branch(index, value)
             case Enum(symbols=symbols):
                 return random.choice(symbols)
+        if member and member.bounds and type_ != NULL:
+            number = _between(0, member.bounds.stop - 1, random)
+            return Decimal(number) if logical_name(type_) else number
         return _leaf(type_, random)
+
+
+def _key(member: Field | None, random: Random) -> str:
+    kind = member.key_kind if member else "string"
+    if kind == "string":
+        return _text(random)
+    return random.choice(("true", "false")) if kind == "bool" else str(_between(0, 2**31 - 1, random))
 
 
 def _leaf(type_: Scalar | Fixed, random: Random) -> Any:
     name = logical_name(type_)
+    if type_ == JSON:
+        return random.choice((_text(random), 1, Decimal("4.35"), True, [None, "a"], {"a": 1}))
     if name == "uuid":
         return str(UUID(int=random.getrandbits(128), version=4))
     if name in DECIMALS and type_.logical:
@@ -100,7 +127,7 @@ def _leaf(type_: Scalar | Fixed, random: Random) -> Any:
         per_day = NANOS_PER_DAY // TIMESTAMP_UNITS[name]
         first, last = max(_FIRST_DAY * per_day, -(2**63)), min(_LAST_DAY * per_day, 2**63 - 1)
         count = _between(first, last, random)
-        return Timestamp(count) if type_ == DATE_TIME else meaning(count)
+        return Timestamp(count * TIMESTAMP_UNITS[name]) if type_ in TEXT_TIMES else meaning(count)
     if isinstance(type_, Fixed):
         return random.randbytes(type_.size)
     match type_.kind:

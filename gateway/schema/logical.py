@@ -7,10 +7,11 @@ from typing import Any, TypeAlias
 from uuid import UUID
 
 from gateway.schema.avro.binary import encode_bytes, encode_long, read_extent, read_int
-from gateway.schema.rfc3339 import read_date_time, write_date_time
+from gateway.schema.rfc3339 import read_date, read_date_time, write_date, write_date_time
 from gateway.schema.types import (
     DURATION_UNITS,
     NANOS_PER_DAY,
+    TEXT_DATE,
     TEXT_TIMESTAMP,
     TIMESTAMP_UNITS,
     WIDE_DURATION,
@@ -34,6 +35,8 @@ def from_wire(type_: Scalar | Fixed) -> Convert | None:
     name = logical_name(type_)
     if name == TEXT_TIMESTAMP:
         return read_date_time
+    if name == TEXT_DATE:
+        return read_date
     if name == WIDE_DURATION:
         return Duration
     if name in TIMESTAMP_UNITS:
@@ -57,6 +60,8 @@ def to_wire(type_: Scalar | Fixed) -> Convert | None:
     name, logical = logical_name(type_), type_.logical
     if name == TEXT_TIMESTAMP:
         return write_date_time
+    if name == TEXT_DATE:
+        return write_date
     if name in (WIDE_TIMESTAMP, WIDE_DURATION):
         return lambda value: _count(value.nanos, 1, 69, name)
     if name in TIMESTAMP_UNITS:

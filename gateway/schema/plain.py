@@ -8,7 +8,20 @@ from decimal import Decimal
 from typing import Any
 
 from gateway.schema.logical import to_wire
-from gateway.schema.types import DURATION_UNITS, JSON, Array, Fixed, Map, Record, Scalar, Type, Union
+from gateway.schema.rfc3339 import write_date_time
+from gateway.schema.types import (
+    DURATION_UNITS,
+    JSON,
+    WIDE_TIMESTAMP,
+    Array,
+    Fixed,
+    Map,
+    Record,
+    Scalar,
+    Type,
+    Union,
+    logical_name,
+)
 from gateway.schema.values import UNDECLARED, Duration, Timestamp, ValueFault, is_absent
 
 _DECIMAL = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]{1,4})?")
@@ -31,6 +44,8 @@ def to_plain(value: Any, type_: Type) -> Any:
         case Union(branches) if value is not None:
             inner = type_.optional_of
             return to_plain(value, inner) if inner else to_plain(value.value, branches[value.index])
+        case Scalar() if logical_name(type_) == WIDE_TIMESTAMP:
+            return write_date_time(value)
         case Scalar() | Fixed() if isinstance(value, Timestamp | Duration) and (store := to_wire(type_)):
             return store(value)
     if isinstance(value, Decimal):

@@ -63,6 +63,9 @@ def write_date_time(value: Timestamp) -> str:
 
 
 def read_date(text: str) -> Timestamp:
+    # `fromisoformat` takes other spellings too, such as a week's number.
+    if len(text) != 10 or text[4] != "-" or text[7] != "-":
+        raise ValueFault("wrong-type", "expected a date such as 2027-01-31")
     try:
         return Timestamp((date.fromisoformat(text).toordinal() - _EPOCH_DAY) * NANOS_PER_DAY)
     except ValueError:

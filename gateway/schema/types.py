@@ -15,8 +15,9 @@ NANOS_PER_DAY: Final = 86_400 * 10**9
 # Protobuf's Timestamp and Duration, as counts of nanoseconds that can pass 64 bits. The second is signed.
 WIDE_TIMESTAMP: Final = "timestamp-wide"
 WIDE_DURATION: Final = "duration-wide"
-# JSON's date-time, which is stored as text.
+# JSON's date-time and date, which are stored as text.
 TEXT_TIMESTAMP: Final = "timestamp-text"
+TEXT_DATE: Final = "date-text"
 # Nanoseconds in one unit of each logical type whose value is a Timestamp or a Duration.
 TIMESTAMP_UNITS: Final = {
     "date": NANOS_PER_DAY,
@@ -28,6 +29,7 @@ TIMESTAMP_UNITS: Final = {
     "local-timestamp-nanos": 1,
     WIDE_TIMESTAMP: 1,
     TEXT_TIMESTAMP: 1,
+    TEXT_DATE: NANOS_PER_DAY,
 }
 DURATION_UNITS: Final = {"time-millis": 10**6, "time-micros": 10**3, WIDE_DURATION: 1}
 DECIMALS: Final = ("decimal", "big-decimal")
@@ -102,6 +104,11 @@ class Field:
     none_means: Literal["null", "absent", "either"] = "null"
     # In Protobuf, what identifies the field across revisions, whatever its name.
     number: int | None = None
+    # Protobuf's limits that the type does not show. At most one field of a oneof is set.
+    oneof: str | None = None
+    # The numbers that an unsigned field holds, and those that a map's keys spell.
+    bounds: range | None = None
+    key_kind: str = "string"
 
 
 @dataclass(eq=False, slots=True)
@@ -113,6 +120,8 @@ class Record:
     aliases: tuple[str, ...] = ()
     # Whether a value may hold `values.UNDECLARED`.
     open: bool = False
+    # A closed JSON object refuses undeclared properties. Other formats' records drop them.
+    is_json: bool = False
 
 
 Named: TypeAlias = Fixed | Enum | Record
@@ -127,6 +136,8 @@ DOUBLE: Final = Scalar("double")
 BYTES: Final = Scalar("bytes")
 STRING: Final = Scalar("string")
 DATE_TIME: Final = Scalar("string", Logical(TEXT_TIMESTAMP))
+DATE: Final = Scalar("string", Logical(TEXT_DATE))
+TEXT_TIMES: Final = (DATE_TIME, DATE)
 # Any JSON value but null: a bool, int, Decimal, str, or a list or dict of such values and None.
 JSON: Final = Scalar("string", Logical("json"))
 ANY: Final = Union((NULL, JSON))

@@ -4,7 +4,7 @@ import fnmatch
 import re
 from abc import ABC, abstractmethod
 from base64 import b64decode, b64encode
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from decimal import Decimal
 from typing import Any, Literal, TypeAlias
 
@@ -12,14 +12,16 @@ from gateway.codegen import Block, Module, failure_site
 from gateway.schema.avro.binary import MAX_NESTING, too_deep
 from gateway.schema.cycles import Cycles
 from gateway.schema.fit import keep_undeclared, kind_of
+from gateway.schema.jsonschema.graph import Node
 from gateway.schema.jsonschema.parse import JsonSchema, as_json_schema
-from gateway.schema.jsonschema.shapes import DATE, NUMBER
+from gateway.schema.jsonschema.shapes import NUMBER
 from gateway.schema.jsonschema.text import dump, load
 from gateway.schema.jsonschema.validation import Validator, require_enforceable
 from gateway.schema.logical import Convert, from_wire, to_wire
 from gateway.schema.model import Schema
 from gateway.schema.rfc3339 import read_date, read_valid_date_time, write_date, write_date_time
 from gateway.schema.types import (
+    DATE,
     DATE_TIME,
     LONG,
     Array,
@@ -56,16 +58,18 @@ def decoder(
     undeclared: Undeclared = "keep",
     on_undeclared: Callable[[str], object] | None = None,
     never_kept: Collection[str] = (),
+    output: Schema | None = None,
 ) -> Callable[[bytes, int], Any]:
     """Return a function from bytes, and the payload's position, to their value. It raises only ValueFault.
 
     `on_undeclared` gets the path of each object whose undeclared properties are dropped or kept.
     A kept one is a fault if its name, or any name inside it, matches a `never_kept` pattern.
+    With `output`, records are held to that schema instead, which is the one that protected values fit.
     Raises SchemaError if the schema cannot be enforced.
     """
     require_enforceable(schema)
     parsed = as_json_schema(schema)
-    validator = Validator(parsed.root)
+    validator = Validator(as_json_schema(output or schema).root)
     is_valid = validator.is_valid
     read = _Reading(parsed, undeclared, on_undeclared, never_kept).build(schema.type)
 
@@ -81,10 +85,19 @@ def decoder(
     return decode
 
 
-def trusting_decoder(schema: Schema) -> Callable[[bytes, int], Any]:
-    """Return a decoder that does not validate, for what `encoder` wrote from a value of the schema's type."""
-    read = _Reading(as_json_schema(schema), "keep", None, ()).build(schema.type)
-    return lambda data, start: read(load(data[start:]))
+def checker(schema: Schema) -> Callable[[Any], None]:
+    """Return a function that raises ValueFault for a value of the schema's type that breaks the schema."""
+    write, validator = _Writing().build(schema.type), Validator(as_json_schema(schema).root)
+
+    def check(value: Any) -> None:
+        try:
+            document = write(value)
+        except (ValueFault, RecursionError) as error:
+            raise _located(error) from None
+        if not validator.is_valid(document):
+            raise validator.fault(document)
+
+    return check
 
 
 def encoder(
@@ -262,7 +275,10 @@ class _Reading(_Emitter):
     def _union(self, body: Block, union: Union, path: str) -> None:
         records = tuple(branch for branch in union.branches if isinstance(branch, Record))
         choice = self._choices.get(records)
+        choose = _chooser(records, choice.branches) if choice and not choice.positions else None
         body.line("kind = type(v)")
+        if choose:
+            body.line(f"position = {self._constant(choose)}(v) if kind is dict else None")
         for index, branch in enumerate(union.branches):
             classes = _CLASSES.get("int" if branch == NUMBER else kind_of(branch), (str,))
             test = f"kind in {self._constant(classes)}"
@@ -272,7 +288,7 @@ class _Reading(_Emitter):
                     stated = f"v[{self._constant(choice.property)}]"
                     test += f" and {self._constant(choice.positions)}[{stated}] == {position}"
                 else:
-                    test += f" and {self._constant(Validator(choice.branches[position]).is_valid)}(v)"
+                    test += f" and position == {position}"
             tagged = f"return {self._constant(Branch)}({index}, {self._code(branch, 'v', path)})"
             body.line(tagged if index == len(union.branches) - 1 else f"if {test}: {tagged}")
 
@@ -305,6 +321,23 @@ class _Writing(_Emitter):
             if (code := self._code(branch, "x", path)) != "x":
                 body.line(f"if v.index == {index}: return {code}")
         body.line("return x")
+
+
+def _chooser(records: Sequence[Record], branches: Sequence[Node]) -> Callable[[dict[str, Any]], int]:
+    """A protected value may be valid under no branch. Its properties' names then tell which it is of."""
+    tests = [Validator(branch).is_valid for branch in branches]
+
+    def misfit(record: Record, value: dict[str, Any]) -> tuple[bool, int]:
+        lacks = any(each.none_means == "null" and name not in value for name, each in record.fields.items())
+        return lacks, len(value.keys() - record.fields.keys())
+
+    def choose(value: dict[str, Any]) -> int:
+        for position, is_valid in enumerate(tests):
+            if is_valid(value):
+                return position
+        return min(range(len(records)), key=lambda position: misfit(records[position], value))
+
+    return choose
 
 
 def _name_guard(patterns: Collection[str]) -> Callable[[Any], None]:

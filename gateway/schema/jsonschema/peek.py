@@ -24,7 +24,7 @@ def peeker(schema: Schema, demand: Demand) -> Callable[[bytes, int], Any] | None
 def _picker(type_: Type, demand: Demand) -> Convert | None:
     shape = without_null(type_)
     if isinstance(shape, Scalar | Enum) and logical_name(shape) != "decimal":
-        return Fitters().fitter(type_, "") if logical_name(shape) != "date" else None
+        return Fitters().fitter(type_, "")
     if not isinstance(shape, Record) or demand.whole:
         return None
     parts = {name: _picker(shape.fields[name].type, part) for name, part in demand.parts.items()}

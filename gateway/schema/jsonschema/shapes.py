@@ -30,6 +30,7 @@ from gateway.schema.model import SchemaError
 from gateway.schema.types import (
     ANY,
     BOOLEAN,
+    DATE,
     DATE_TIME,
     LONG,
     NULL,
@@ -50,7 +51,6 @@ from gateway.schema.types import (
 from gateway.schema.values import Branch, ValueFault
 
 NUMBER = Scalar("bytes", Logical("big-decimal"))
-DATE = Scalar("int", Logical("date"))
 _FORMATS = {"date-time": DATE_TIME, "date": DATE, "uuid": Scalar("string", Logical("uuid"))}
 _CONNECT_DECIMAL = "org.apache.kafka.connect.data.Decimal"
 MAX_SUBSCHEMA_VISITS = 300_000
@@ -166,7 +166,9 @@ class Shapes:
     def _record(self, sure: list[Node], every: list[Node], name: str) -> Record:
         key = frozenset(filter(_describes_object, sure)), frozenset(filter(_describes_object, every))
         if key not in self._records:
-            self._records[key] = Record(unique_name(name, self._names), open=not _is_closed(sure))
+            self._records[key] = Record(
+                unique_name(name, self._names), open=not _is_closed(sure), is_json=True
+            )
             self._unfilled.append((self._records[key], sure, every))
         return self._records[key]
 

@@ -69,7 +69,7 @@ def dump(document: Any) -> bytes:
     try:
         return to_json(document, allow_inf_nan=False)
     except RecursionError:
-        fault = ValueFault(*_CAUSES["recursion limit"])
+        cause = _CAUSES["recursion limit"]
     except (TypeError, ValueError):
-        fault = ValueFault("wrong-type", "the value has no spelling in JSON")
-    raise fault
+        cause = "wrong-type", "the value has no spelling in JSON"
+    raise ValueFault(*cause)

@@ -14,8 +14,10 @@ from gateway.schema.protobuf import well_known
 from gateway.schema.protobuf.builtin import META
 from gateway.schema.protobuf.files import load_files, messages_of
 from gateway.schema.protobuf.model import (
+    INTEGER_RANGES,
     KINDS,
     ProtobufSchema,
+    element_of,
     field_meta,
     is_map,
     unknown_numbers,
@@ -109,7 +111,12 @@ class _Typer:
             type_ = self._element(field, params)
             default = type_.symbols[0] if isinstance(type_, Enum) else _SCALARS[KINDS[field.type]][1]
         mark = params.get(types.PROTECTED_MARK)
-        return Field(field.name, type_, default, tags=tags, protected_by=mark, number=field.number)
+        member = Field(field.name, type_, default, tags=tags, protected_by=mark, number=field.number)
+        member.oneof = field.containing_oneof and field.containing_oneof.name
+        member.bounds = _unsigned_range(element_of(field))
+        if is_map(field):
+            member.key_kind = KINDS[field.message_type.fields_by_number[1].type]
+        return member
 
     def _meta(self, field: Any) -> tuple[frozenset[str], dict[str, str]]:
         if not field.has_options:
@@ -137,6 +144,13 @@ class _Typer:
         if meaning == well_known.DECIMAL:
             return well_known.decimal_type(params.get("precision", ""), params.get("scale", ""))
         return _WELL_KNOWN[meaning] if meaning else self._record(field.message_type.full_name)
+
+
+def _unsigned_range(field: Any) -> range | None:
+    if field.message_type and well_known.meaning_of(field.message_type) == well_known.WRAPPER:
+        field = field.message_type.fields[0]
+    valid = INTEGER_RANGES.get(KINDS[field.type])
+    return valid if valid and valid.start == 0 else None
 
 
 def _is_plain_entry(key: Any, value: Any) -> bool:

@@ -155,7 +155,7 @@ def test_forms_keep_digits_and_ignore_spelling():
         (WHOLE | {"maximum": 2**64 - 1}, "big-decimal"),
         ({"type": ["integer", "number"]}, "big-decimal"),
         (MOMENT, "timestamp-text"),
-        ({"oneOf": [{"type": "null"}, TEXT | {"format": "date"}]}, "null | date"),
+        ({"oneOf": [{"type": "null"}, TEXT | {"format": "date"}]}, "null | date-text"),
         ({"oneOf": [{"const": "A"}, {"const": "B"}]}, "enum a"),
         ({"anyOf": [{"const": "A"}, TEXT]}, "string"),
         ({"anyOf": [MOMENT, TEXT]}, "string"),
