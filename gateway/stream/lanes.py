@@ -18,10 +18,10 @@ from gateway.pipeline.pipeline import Pipeline
 from gateway.registry.interface import RegistryUnavailable
 from gateway.stream.batch import Batch, Stalled, Transformer
 from gateway.stream.cursors import Lane
+from gateway.stream.pace import Budget
 from gateway.stream.reader import Reader, Run, clip
 from gateway.stream.schemas import ContractSchemas
 
-MAX_TRANSACTION_BYTES = 16 * 2**20
 _STALL_RETRY_S = 1.0
 
 log = structlog.get_logger()
@@ -44,14 +44,6 @@ class Stretch:
     def sample(self, records: list[Any]) -> None:
         if records:
             self.samples.append((random.choice(records).timestamp()[1], len(records)))
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Budget:
-    # How long to wait for the first record, and how long to go on after it.
-    wait_s: float
-    work_s: float
-    records: float
 
 
 class Lanes:
@@ -79,7 +71,8 @@ class Lanes:
         reader.aim({partition: lane.start for partition, lane in open_.items()})
         stretches: dict[int, Stretch] = {}
         runs, records = reader.read(budget.wait_s), 0
-        deadline = time.monotonic() + budget.work_s
+        # By the wall clock, a busy machine would get small transactions, which cost it the most.
+        deadline = time.thread_time() + budget.work_s
         while runs:
             for run in runs:
                 if lane := open_.get(run.partition):
@@ -90,7 +83,7 @@ class Lanes:
                     if not self._extend(stretch, clip(run, lane.until)) or stretch.end == lane.until:
                         del open_[run.partition]
             size = sum(stretch.batch.size for stretch in stretches.values())
-            if records >= budget.records or size > MAX_TRANSACTION_BYTES or time.monotonic() > deadline:
+            if records >= budget.records or size > budget.size or time.thread_time() > deadline:
                 break
             runs = reader.read(0)
         return list(stretches.values()), records

@@ -34,16 +34,20 @@ class OffsetGone(KafkaException):
 
 
 class Reader:
-    def __init__(self, cluster: Cluster, topic: str) -> None:
+    def __init__(self, cluster: Cluster, topic: str, share: float = 1.0) -> None:
+        """`share` scales what it fetches ahead. A larger batch of records still arrives, alone."""
         self.topic = topic
+        fetch_bytes = max(int(2**20 * share), 2**16)
         self._consumer = cluster.consumer(
             {
                 "enable.partition.eof": True,
-                "queued.min.messages": 30_000,
-                "queued.max.messages.kbytes": 16_384,
+                "queued.min.messages": max(int(30_000 * share), CHUNK_RECORDS),
+                "queued.max.messages.kbytes": max(int(16_384 * share), 256),
                 # Compressed bytes, which grow many times over in memory.
-                "fetch.max.bytes": 1_048_576,
-                "max.partition.fetch.bytes": 262_144,
+                "fetch.max.bytes": fetch_bytes,
+                # Only because the client wants it no higher than that.
+                "message.max.bytes": fetch_bytes,
+                "max.partition.fetch.bytes": fetch_bytes // 4,
             }
         )
         self._next: dict[int, int] = {}

@@ -38,7 +38,7 @@ class RunningContracts(Service):
     def __init__(self, folder: WatchedFolder, settings: Settings) -> None:
         super().__init__()
         self.folder = folder
-        self._settings = settings
+        self._settings = replace(settings, count_contracts=lambda: len(folder.contracts))
         # By contract name and source. After a promotion a contract reads two.
         self._flows: dict[tuple[str, str], _Flow] = {}
         self._at_start = set(folder.contracts)

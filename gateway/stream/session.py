@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
@@ -21,9 +21,10 @@ from gateway.stream.batch import Batch, Stalled
 from gateway.stream.brake import Brake
 from gateway.stream.cursors import UNBOUNDED, Lane, advance, lanes_of
 from gateway.stream.errands import Errands
-from gateway.stream.lanes import Budget, Lanes, Stretch
+from gateway.stream.lanes import Lanes, Stretch
 from gateway.stream.ledger import Hold, Ledger
 from gateway.stream.membership import Membership
+from gateway.stream.pace import Budget, Pace, memory_share
 from gateway.stream.reader import Reader
 from gateway.stream.redrive import Job
 from gateway.stream.schemas import ContractSchemas
@@ -36,10 +37,6 @@ _SURVEY_EVERY_S = 2.0
 _IDLE_WAIT_S = 0.1
 # Less than it takes to delete a topic, make it again and have a client find it.
 _IDENTIFY_EVERY_S = 0.05
-_LIVE_WORK_S = 0.1
-_MAX_TRANSACTION_RECORDS = 20_000
-# While live records are coming, a catch-up takes short turns, so that they hardly wait.
-_SHARED_WORK_S = 0.003
 _LIVE_LATELY_S = 1.0
 _MAX_OUTPUT_RETRY_S = 30.0
 
@@ -55,6 +52,8 @@ class Settings:
     worker_id: str
     # Records a second for each contract, or None for no cap.
     backfill_rate: float | None = None
+    # How many contracts divide the process's memory.
+    count_contracts: Callable[[], int] = lambda: 1
 
 
 class Restart(Exception):
@@ -73,10 +72,14 @@ class _Failure:
 class Session:
     """Memory holds only what is committed. After any doubt, a new session reads the state topic again."""
 
-    def __init__(self, contract: Contract, settings: Settings, status: Status, resources: ExitStack) -> None:
+    def __init__(
+        self, contract: Contract, settings: Settings, status: Status, pace: Pace, resources: ExitStack
+    ) -> None:
         self._contract = contract
         self._settings = settings
         self._status = status
+        self._pace = pace
+        pace.share = memory_share(settings.count_contracts())
         self._resources = resources
         self._log = log.bind(contract=contract.name)
         schemas = ContractSchemas(contract, settings.registry, settings.keys)
@@ -99,9 +102,11 @@ class Session:
 
     def connect(self, transactional_id: str) -> None:
         cluster, contract, enter = self._settings.cluster, self._contract, self._resources.enter_context
-        self._committer = enter(closing(Committer(cluster, transactional_id, self._batch_bytes())))
+        self._committer = enter(
+            closing(Committer(cluster, transactional_id, self._batch_bytes(), self._pace))
+        )
         self._membership = enter(closing(Membership(cluster, contract.name, contract.source)))
-        self._live = enter(closing(Reader(cluster, contract.source)))
+        self._live = self._reader()
         self._pool = enter(ThreadPoolExecutor(1, f"survey-{contract.name}"))
         make_job = partial(Job, contract=contract, cluster=cluster, keys=self._settings.keys)
         self._errands = enter(closing(Errands(make_job)))
@@ -109,7 +114,11 @@ class Session:
 
     @cached_property
     def _catch_up(self) -> Reader:
-        return self._resources.enter_context(closing(Reader(self._settings.cluster, self._contract.source)))
+        return self._reader()
+
+    def _reader(self) -> Reader:
+        reader = Reader(self._settings.cluster, self._contract.source, self._pace.share)
+        return self._resources.enter_context(closing(reader))
 
     def _batch_bytes(self) -> int:
         return min(MAX_BATCH_BYTES, *(topic.max_record_bytes for topic in self._survey.topics.values()))
@@ -213,11 +222,7 @@ class Session:
         moved = self._advanced(self._ledgers, caught)
         if behind and not self._lanes_of(moved, live=False):
             self._catch_up.aim({})
-        budget = Budget(
-            wait_s=0 if behind else 0.005 if self._errands.busy else _IDLE_WAIT_S,
-            work_s=_LIVE_WORK_S,
-            records=_MAX_TRANSACTION_RECORDS,
-        )
+        budget = self._pace.live(0 if behind else 0.005 if self._errands.busy else _IDLE_WAIT_S)
         live, self._live_records = self._fill(self._live, self._lanes_of(moved, live=True), budget)
         if self._live_records:
             self._live_at = time.monotonic()
@@ -231,13 +236,7 @@ class Session:
 
     def _catch_up_turn(self) -> list[Stretch]:
         lately = time.monotonic() - self._live_at < _LIVE_LATELY_S
-        # Live outputs that are themselves far behind gain nothing from short turns.
-        shared = lately and self._live_records < _MAX_TRANSACTION_RECORDS / 4
-        budget = Budget(
-            wait_s=0.001 if shared else 0.005,
-            work_s=_SHARED_WORK_S if shared else _LIVE_WORK_S,
-            records=min(self._allowance, _MAX_TRANSACTION_RECORDS),
-        )
+        budget = self._pace.catch_up(self._allowance, live_records=self._live_records if lately else None)
         caught, records = self._fill(self._catch_up, self._lanes_of(self._ledgers, live=False), budget)
         self._allowance -= records
         return caught
@@ -383,8 +382,13 @@ class Session:
 
     def _recover(self, aborted: Aborted) -> None:
         """Nothing needs rewinding: the readers are aimed at the committed cursors before each read."""
-        self._log.warning("transaction_aborted", cause=str(aborted), topics=aborted.topics)
         self._status.aborted += 1
+        if aborted.rebalanced:
+            # Any worker's coming or going does this, and the next try has the group's new generation.
+            self._log.debug("transaction_overtaken")
+            time.sleep(0.01)
+            return
+        self._log.warning("transaction_aborted", cause=str(aborted), topics=aborted.topics)
         self._survey_at = 0
         outputs = aborted.topics.keys() & self._survey.facts.outputs.keys()
         if not outputs or self._surveyor.state.name in aborted.topics:

@@ -6,6 +6,7 @@ Each contract has its own, so that one contract's open transaction never blocks 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, TypeVar
 from uuid import uuid4
 
@@ -98,6 +99,10 @@ class StateTopic:
 
     def exists(self) -> bool:
         return self._cluster.topic(self.name) is not None
+
+    def has_open_transaction(self) -> bool:
+        ends = partial(self._cluster.end_offsets, self.name, [LEDGERS])
+        return self.exists() and ends(stable=True) != ends()
 
     def entries(self, partition: int, start: int | None = None) -> tuple[dict[str, bytes], int]:
         """Return the latest value of each key from `start` on, and the offset to go on from."""

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,7 @@ from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
 from gateway.cluster import Cluster, Topic, describe_error, error_of
 from gateway.stream.batch import Batch
+from gateway.stream.pace import Pace
 from gateway.stream.state import StateWrite
 
 TRANSACTION_TIMEOUT_S = 10
@@ -19,21 +21,24 @@ _DELIVERY_TIMEOUT_S = 5
 _KEY_DECIDES = -1
 # These records were only dropped because another one failed.
 _PURGED = (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT)
+_REBALANCED = (KafkaError.ILLEGAL_GENERATION, KafkaError.REBALANCE_IN_PROGRESS)
 
 
 class Aborted(Exception):
     """Nothing was committed, and the producer can go on. `topics` gives the cause for each that failed."""
 
-    def __init__(self, cause: str, topics: Mapping[str, str]) -> None:
+    def __init__(self, cause: str, topics: Mapping[str, str], *, rebalanced: bool) -> None:
         super().__init__(cause)
         self.topics = topics
+        self.rebalanced = rebalanced
 
 
 class Committer:
     """A KafkaException from it leaves the outcome unknown: only the state topic can tell."""
 
-    def __init__(self, cluster: Cluster, transactional_id: str, batch_bytes: int) -> None:
+    def __init__(self, cluster: Cluster, transactional_id: str, batch_bytes: int, pace: Pace) -> None:
         self.batch_bytes = batch_bytes
+        self._pace = pace
         self._failed: dict[str, str] = {}
         failed = self._failed
 
@@ -41,7 +46,8 @@ class Committer:
             if error.code() not in _PURGED:
                 failed[message.topic() or ""] = f"{error.name()}: {error.str()}"
 
-        self._producer = cluster.producer(
+        self._new_producer = partial(
+            cluster.producer,
             {
                 "transactional.id": transactional_id,
                 "transaction.timeout.ms": TRANSACTION_TIMEOUT_S * 1000,
@@ -57,8 +63,12 @@ class Committer:
                 "topic.metadata.propagation.max.ms": 1000,
                 "delivery.report.only.error": True,
                 "on_delivery": note_failure,
-            }
+            },
         )
+        self._connect()
+
+    def _connect(self) -> None:
+        self._producer = self._new_producer()
         self._producer.init_transactions(TRANSACTION_TIMEOUT_S)
 
     def commit(
@@ -74,7 +84,7 @@ class Committer:
     ) -> None:
         producer = self._producer
         self._failed.clear()
-        topic = ""
+        topic, began = "", time.monotonic()
         try:
             producer.begin_transaction()
             # Called by position, which is a good deal quicker than by keyword.
@@ -101,11 +111,26 @@ class Committer:
             if topic and error.code() != KafkaError._STATE:
                 self._failed[topic] = describe_error(exception)
             _retrying(producer.abort_transaction)
-            raise Aborted(describe_error(exception), dict(self._failed)) from None
+            failed, rebalanced = dict(self._failed), error.code() in _REBALANCED and not self._failed
+            if not rebalanced:
+                # A refused write leaves a gap in the producer's sequence numbers, which would fail
+                # a later transaction once it had waited out its time.
+                self.close()
+                self._connect()
+            raise Aborted(describe_error(exception), failed, rebalanced=rebalanced) from None
+        finally:
+            self._pace.note_commit(sum(batch.size for batch in batches), time.monotonic() - began)
 
     def close(self) -> None:
         self._producer.purge()
         self._producer.flush(1)
+
+
+def end_earlier_transaction(cluster: Cluster, transactional_id: str) -> None:
+    """Abort what this ID left open. That only saves time: it would time out by itself."""
+    with suppress(KafkaException):
+        settings = {"transactional.id": transactional_id, "retry.backoff.ms": 5}
+        cluster.producer(settings).init_transactions(2)
 
 
 def _retrying(call: Callable[[float], None]) -> None:

@@ -9,10 +9,12 @@ from confluent_kafka import KafkaError, KafkaException
 from gateway.cluster import describe_error, error_of
 from gateway.contract.model import Contract
 from gateway.logs import describe_exception
+from gateway.stream.pace import Pace
 from gateway.stream.session import Restart, Session, Settings
-from gateway.stream.state import UnreadableState
+from gateway.stream.state import StateTopic, UnreadableState
 from gateway.stream.status import Status
 from gateway.stream.survey import ContractHeld
+from gateway.stream.transaction import end_earlier_transaction
 
 _FIRST_RETRY_S = 0.25
 _MAX_RETRY_S = 2.0
@@ -27,6 +29,7 @@ class Worker:
         self.status = Status()
         self._settings = settings
         self._stopping = threading.Event()
+        self._pace = Pace()
         self._spare = 0
         self._retry_s = _FIRST_RETRY_S
 
@@ -53,11 +56,15 @@ class Worker:
 
     def _run_session(self, resources: ExitStack) -> None:
         contract = self.contract
-        session = Session(contract, self._settings, self.status, resources)
-        self.status.settled = True
         identity = f"gateway.{contract.name}.{contract.source}.{self._settings.worker_id}"
+        identity += f".{self._spare}" * bool(self._spare)
+        # A session begins by reading the state topic, which waits for open transactions.
+        if StateTopic(self._settings.cluster, contract.name).has_open_transaction():
+            end_earlier_transaction(self._settings.cluster, identity)
+        session = Session(contract, self._settings, self.status, self._pace, resources)
+        self.status.settled = True
         try:
-            session.connect(identity + f".{self._spare}" * bool(self._spare))
+            session.connect(identity)
         except KafkaException as exception:
             # A transaction cannot end while one of its partitions has no leader, and blocks its ID
             # until then. The group's generation fences workers, so another ID is just as safe.

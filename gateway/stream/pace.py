@@ -1,0 +1,63 @@
+"""How much one turn of the loop takes on. Pure."""
+
+from dataclasses import dataclass
+
+_MAX_RECORDS = 20_000
+_MAX_BYTES = 16 * 2**20
+_MIN_BYTES = 64 * 1024
+# Well inside the time that a write has, so that a slow output still gets through.
+_LONGEST_COMMIT_S = 2.0
+_LIVE_WORK_S = 0.1
+_SHARED_WORK_S = 0.003
+# Up to this many contracts in a process each have full buffers. More of them divide the same memory.
+_FULL_SHARES = 2
+
+
+def memory_share(contracts: int) -> float:
+    return _FULL_SHARES / max(contracts, _FULL_SHARES)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Budget:
+    # How long to wait for the first record, and how much CPU time to spend after it.
+    wait_s: float
+    work_s: float
+    records: float
+    size: float
+
+
+class Pace:
+    """It outlives a session, or a transaction that is too large to commit would be tried for ever."""
+
+    def __init__(self) -> None:
+        self.share = 1.0
+        self._size: float = _MAX_BYTES
+        self._commit_s = 0.0
+
+    def note_commit(self, size: int, seconds: float) -> None:
+        """One that failed counts too."""
+        self._commit_s = min(seconds, _LONGEST_COMMIT_S)
+        fitting = size * _LONGEST_COMMIT_S / seconds if seconds > _LONGEST_COMMIT_S else self._size * 1.1
+        self._size = min(max(fitting, _MIN_BYTES), _MAX_BYTES)
+
+    def live(self, wait_s: float) -> Budget:
+        return self._budget(wait_s, _LIVE_WORK_S, _MAX_RECORDS)
+
+    def catch_up(self, allowance: float, *, live_records: int | None) -> Budget:
+        """While live records are coming, it takes short turns, so that they hardly wait.
+
+        `live_records` is how many the last turn had, or None if the source has been quiet.
+        """
+        # Live outputs that are themselves far behind gain nothing from short turns.
+        if live_records is None or live_records >= _MAX_RECORDS * self.share / 4:
+            return self._budget(0.005, _LIVE_WORK_S, allowance)
+        # Where commits are slow, the shortest turns would never catch up, and would save little.
+        return self._budget(0.001, min(max(_SHARED_WORK_S, self._commit_s / 5), _LIVE_WORK_S), allowance)
+
+    def _budget(self, wait_s: float, work_s: float, records: float) -> Budget:
+        return Budget(
+            wait_s=wait_s,
+            work_s=work_s,
+            records=min(records, _MAX_RECORDS * self.share),
+            size=min(self._size, _MAX_BYTES * self.share),
+        )

@@ -1,0 +1,34 @@
+from gateway.stream.pace import Pace, memory_share
+
+
+def test_transactions_shrink_to_what_a_slow_output_takes_and_grow_again():
+    pace, bytes_per_second, write_timeout_s = Pace(), 100_000, 5
+    full, seconds = pace.live(0).size, []
+    for _ in range(50):
+        size = pace.live(0).size
+        seconds.append(min(size / bytes_per_second, write_timeout_s))
+        pace.note_commit(size, seconds[-1])
+    assert all(1.5 < each < 2.5 for each in seconds[6:])
+
+    for _ in range(60):
+        pace.note_commit(1000, 0.01)
+    assert pace.live(0).size == full
+
+
+def test_many_contracts_together_take_no_more_than_a_few():
+    def total(contracts):
+        pace = Pace()
+        pace.share = memory_share(contracts)
+        return round(pace.live(0).size * contracts), round(pace.live(0).records * contracts)
+
+    assert total(1) < total(2) == total(50) == total(500)
+
+
+def test_a_catch_up_takes_short_turns_beside_live_records_unless_commits_are_slow():
+    pace = Pace()
+    short = pace.catch_up(10**6, live_records=10).work_s
+    pace.note_commit(1000, 0.2)
+
+    assert (
+        short < pace.catch_up(10**6, live_records=10).work_s < pace.catch_up(10**6, live_records=None).work_s
+    )
