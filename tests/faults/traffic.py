@@ -20,12 +20,16 @@ _DISTINCT_VALUES = 5000
 _FLAWS = ({"total_cents": 0}, {"currency": "XXX"}, {"items": []}, {"email": "CANARY without an at sign"})
 
 
+def serialize(schema, value):
+    body = io.BytesIO()
+    fastavro.schemaless_writer(body, schema, value)
+    return body.getvalue()
+
+
 def encode(number, **changes):
     """Return an order, without the five bytes that frame it."""
     private = {"customer_name": f"CANARY {number}", "email": f"CANARY-{number}@example.com"}
-    body = io.BytesIO()
-    fastavro.schemaless_writer(body, _PARSED, order(number, **private | changes))
-    return body.getvalue()
+    return serialize(_PARSED, order(number, **private | changes))
 
 
 def _payload(number, rng):
