@@ -4,16 +4,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from gateway.check.baseline import BaselineUnavailable
-from gateway.check.compatibility import Revision, check_revisions
+from gateway.check.compatibility import Revision, check_revisions, comparable_schema
+from gateway.check.envelope import envelope_changes, event_pairs, event_removed
 from gateway.check.protection import check_policies, check_tags
 from gateway.contract.diagnostics import ContractError, Diagnostic
 from gateway.contract.load import Reading, contract_files, read_contract
 from gateway.contract.model import Contract, Version
-from gateway.contract.schema_files import schema_paths
+from gateway.contract.schema_files import all_schema_paths
 from gateway.contract.source import Read, read_text
 from gateway.pipeline.output_schema import policies_by_path
+from gateway.schema.codecs import index_bytes
 from gateway.schema.compatibility import Level
 from gateway.schema.formats import normal_form
+from gateway.schema.model import Schema
 
 _WRITTEN = ("live", "deprecated")
 _RETIRE = "retire it with `gateway migrate retire`, deploy that, and delete it in a later change"
@@ -36,7 +39,10 @@ class FolderBaseline:
         olds = {each.document.name: each for each in earlier if each.document}
         # A contract that a topic was moved from still binds the one that writes it now.
         writers = {
-            o.topic: (each, o.version) for each in earlier if each.contract for o in each.contract.topics
+            o.topic: (each, o.version)
+            for each in earlier
+            if each.contract and not each.contract.event_names
+            for o in each.contract.topics
         }
         news = {each.document.name: each for each in readings if each.document}
         for old in earlier:
@@ -46,14 +52,21 @@ class FolderBaseline:
             if old.contract is None or not comparable(old):
                 yield unreadable(old, self.label).finding(new.path if new else old.path)
             elif new:
-                yield from _contract_changes(old, new)
+                for before, after in event_pairs(old, new):
+                    yield from _contract_changes(before, after) if after else [event_removed(before, new)]
             # A file that does not load may be this contract's.
             elif len(news) == len(readings):
                 yield from _removal(old.contract)
         for name, new in news.items():
             if new.contract and new is not olds.get(name):
+                past = olds.get(name)
+                pasts = {
+                    id(now.contract): was for was, now in (event_pairs(past, new) if past else ()) if now
+                }
                 try:
-                    yield from self._schema_changes(olds.get(name), new, writers)
+                    for event in new.by_event().values():
+                        moved = {} if new.contract.event_names else writers
+                        yield from self._schema_changes(pasts.get(id(event.contract)), event, moved)
                 except BaselineUnavailable as error:
                     yield error.finding(new.path)
 
@@ -71,7 +84,8 @@ class FolderBaseline:
 
     def _history(self, old: Reading, version: Version, *, whole: bool) -> list[Revision]:
         """Return a version's revisions, oldest first. Unless `whole`, the last published one is enough."""
-        return [Revision(schema=version.schema, label=self.label, published=version.state != "shadow")]
+        schema = comparable_schema(old, version)
+        return [Revision(schema=schema, label=self.label, published=version.state != "shadow")]
 
     def _schema_changes(
         self, old: Reading | None, new: Reading, writers: dict[str, tuple[Reading, Version]]
@@ -87,15 +101,13 @@ class FolderBaseline:
             }
             if old and before and number in before.versions:
                 pasts[before.versions[number]] = old
+            schema = comparable_schema(new, version)
             for past, reading in pasts.items():
-                if (past.schema.format, normal_form(past.schema)) != (
-                    version.schema.format,
-                    normal_form(version.schema),
-                ):
+                if _identity(comparable_schema(reading, past)) != _identity(schema):
                     edited.append(number)
                     whole = any(level.endswith("_TRANSITIVE") for level in levels)
                     yield from check_revisions(
-                        new, version, self._history(reading, past, whole=whole), levels
+                        new, version, schema, self._history(reading, past, whole=whole), levels
                     )
         if weakened:
             also = f", in the same change as the schema of version {edited[0]}" if edited else ""
@@ -114,10 +126,9 @@ def reread(paths: Iterable[Path], read: Read, current: Sequence[Reading]) -> lis
     def unchanged(path: Path) -> Reading | None:
         try:
             same = by_text.get(read_text(path, read))
-            for version in same.contract.versions.values() if same and same.contract else ():
-                assert same is not None
-                pairs = zip(schema_paths(version, path), schema_paths(version, same.path), strict=True)
-                if any(read_text(old, read) != read_text(new) for old, new in pairs):
+            if same and same.contract:
+                olds, news = (all_schema_paths(same.contract, each) for each in (path, same.path))
+                if any(read_text(old, read) != read_text(new) for old, new in zip(olds, news, strict=True)):
                     return None
         except ContractError:
             return None
@@ -138,6 +149,12 @@ def unreadable(old: Reading, label: str) -> BaselineUnavailable:
     )
 
 
+def _identity(schema: Schema) -> tuple[object, ...]:
+    """An imported file can change alone, and so can the choice of message."""
+    imported = {name: text.split() for name, text in schema.references.items()}
+    return schema.format, normal_form(schema), imported, index_bytes(schema)
+
+
 def _weaker(new: Level, *, than: Level) -> bool:
     def promises(level: Level) -> set[str]:
         return set(level.replace("FULL", "BACKWARD_FORWARD").split("_")) - {"NONE"}
@@ -154,6 +171,7 @@ def _removal(old: Contract) -> Iterator[Diagnostic]:
 def _contract_changes(before: Reading, after: Reading) -> Iterator[Diagnostic]:
     old, new = before.contract, after.contract
     assert old and new and before.document and after.document
+    yield from envelope_changes(old, new)
     reason = after.document.protection_reason
     accepted = bool(reason) and reason != before.document.protection_reason
     if old.source != new.source and not _is_promotion(old, new):
@@ -184,7 +202,11 @@ def _contract_changes(before: Reading, after: Reading) -> Iterator[Diagnostic]:
     for output in old.outputs:
         if output.topic in outputs and protectable:
             yield from check_policies(
-                policies_by_path(output), outputs[output.topic], new.spot, accepted=accepted
+                policies_by_path(output),
+                output.version.type,
+                outputs[output.topic],
+                new.spot,
+                accepted=accepted,
             )
         elif output.topic not in (*outputs, output.version.topic) and output.version.state in _WRITTEN:
             message, fix = f"{output.topic} is no longer written", "make sure that nothing reads it"

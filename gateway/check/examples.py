@@ -51,7 +51,7 @@ def check_examples(contract: Contract, examples: Mapping[str, ExampleDocument]) 
                 "unknown-name", f"there is no event type {example.event!r}", fix
             )
             continue
-        verdict = offline.check_value(
+        verdict = _tombstone(contract) if example.input is None else offline.check_value(
             example_input(contract, name, example),
             version=example.version,
             event=example.event,
@@ -63,6 +63,12 @@ def check_examples(contract: Contract, examples: Mapping[str, ExampleDocument]) 
         if example.warnings is not None:
             yield from _compare_rules(spot, "warnings", example.warnings, verdict.warnings)
         yield from _compare_outputs(contract, spot, example, verdict)
+
+
+def _tombstone(contract: Contract) -> Verdict:
+    """It has no value for a schema or a rule to refuse."""
+    topics = (output.topic for output in contract.outputs if output.version.state != "retired")
+    return Verdict(values=dict.fromkeys(topics), violations=(), warnings=())
 
 
 def example_input(contract: Contract, name: str, example: ExampleDocument) -> Any:
@@ -116,6 +122,9 @@ def _compare_outputs(
         if topic not in outputs:
             fix = suggest(topic, outputs, f"use one of {', '.join(outputs)}")
             yield place.diagnostic("unknown-output", f"the contract has no output {topic!r}", fix)
+        elif example.input is None and topic in verdict.values:
+            if stated is not None:
+                yield place.diagnostic("example-failed", f"{name!r} is a tombstone in {topic}", _EITHER)
         elif topic in verdict.values:
             expected = _as_json(stated, place.nodes()[1], {})
             version = outputs[topic].version

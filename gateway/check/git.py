@@ -9,7 +9,8 @@ from pathlib import Path
 
 from gateway.check.baseline import BaselineUnavailable
 from gateway.check.changes import FolderBaseline, reread
-from gateway.check.compatibility import Revision
+from gateway.check.compatibility import Revision, comparable_schema
+from gateway.check.envelope import event_pairs
 from gateway.contract.load import FILE_NAMES, Reading, read_contract
 from gateway.contract.model import Version
 from gateway.contract.schema_files import schema_paths
@@ -120,6 +121,10 @@ class GitBaseline(FolderBaseline):
             if not parent or not reading:
                 break
             commit, paths[0] = parent, reading.path
+            if reading.contract:
+                reading = next((was for was, now in event_pairs(reading, old) if now), None)
+                if reading is None:
+                    break
             if reading.document and reading.contract:
                 writing = [each.version for each in reading.contract.topics if each.topic == version.topic]
                 if not writing:
@@ -127,7 +132,11 @@ class GitBaseline(FolderBaseline):
                 paths[1:] = schema_paths(writing[0], reading.path)
                 published = writing[0].state != "shadow"
                 history.append(
-                    Revision(schema=writing[0].schema, label=f"at {commit[:10]}", published=published)
+                    Revision(
+                        schema=comparable_schema(reading, writing[0]),
+                        label=f"at {commit[:10]}",
+                        published=published,
+                    )
                 )
             # Otherwise it does not load, so it never ran.
         return history[::-1]

@@ -9,11 +9,11 @@ from gateway.contract.diagnostics import Diagnostic
 from gateway.contract.load import Reading
 from gateway.contract.model import Output
 from gateway.contract.places import MAP_KEY, VALUES_ONLY, Place
-from gateway.pipeline.output_schema import output_schema
+from gateway.pipeline.outputs import published_schema
 from gateway.registry.interface import Registry, RegistryUnavailable
+from gateway.schema.codecs import with_message_of
 from gateway.schema.formats import normal_form, parse_schema
 from gateway.schema.model import Schema, SchemaError
-from gateway.stream.schemas import subject_of
 
 
 class RegistryBaseline:
@@ -21,8 +21,10 @@ class RegistryBaseline:
         self._registry = registry
 
     def compare(self, readings: Sequence[Reading]) -> Iterator[Diagnostic]:
-        for reading in readings:
+        for reading in (event for each in readings for event in each.by_event().values()):
             for output in reading.contract.outputs if reading.contract else ():
+                if output.version.framing == "none":
+                    continue
                 try:
                     yield from self._compare(reading, output)
                 except RegistryUnavailable as error:
@@ -30,15 +32,19 @@ class RegistryBaseline:
                     yield BaselineUnavailable(str(error), fix).finding(reading.path)
                     return
                 except SchemaError as error:
-                    message = f"a schema of {subject_of(output.topic)} cannot be read: {error.message}"
+                    message = f"a schema of {output.subject} cannot be read: {error.message}"
                     fix = "delete that version from the registry, or use another topic"
                     yield (output.version.spot / "topic").diagnostic("cannot-tell", message, fix)
 
     def _compare(self, reading: Reading, output: Output) -> Iterator[Diagnostic]:
         assert reading.contract and reading.document
+        new = output.version.schema
         history = [
-            Revision(schema=parse_schema(each.format, each.text, each.references), label=f"with ID {each.id}")
-            for each in self._registry.revisions(subject_of(output.topic))
+            Revision(
+                schema=with_message_of(new, parse_schema(each.format, each.text, each.references)),
+                label=f"with ID {each.id}",
+            )
+            for each in self._registry.revisions(output.subject)
         ]
         if not history:
             return
@@ -48,16 +54,17 @@ class RegistryBaseline:
         if not any(each.code == "tag-without-policy" for each in reading.errors):
             yield from check_policies(
                 {path: mark for path, mark in _marks(latest).items() if arriving.get(path) != mark},
+                latest.type,
                 output,
                 reading.contract.spot,
                 accepted=bool(reading.document.protection_reason),
                 untagged_too=True,
             )
-            if normal_form(parse_schema(output.version.schema.format, output_schema(output))) == normal_form(
-                latest
-            ):
+            # As in the registry, imported types are written in, and protected properties lack their limits.
+            new = published_schema(output)
+            if new.format == latest.format and normal_form(new) == normal_form(latest):
                 return
-        yield from check_revisions(reading, output.version, history, [reading.contract.compatibility])
+        yield from check_revisions(reading, output.version, new, history, [reading.contract.compatibility])
 
 
 def _marks(schema: Schema) -> dict[str, str]:

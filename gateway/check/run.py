@@ -38,11 +38,13 @@ def check_folder(folder: Path, baseline: Baseline | None = None, read: Read = Pa
     readings, findings = read_contracts(folder, read)
     for reading in readings:
         if reading.contract and reading.document:
-            findings += check_personal_data(reading)
+            events = reading.by_event().values()
+            findings += [found for each in events for found in check_personal_data(each)]
             findings += check_consumers(reading)
             if not reading.errors:
                 findings += check_examples(reading.contract, reading.document.examples)
-                findings += check_migrations(reading.contract, reading.document.examples)
+                for event in reading.contract.by_event:
+                    findings += check_migrations(event, reading.document.examples)
     if baseline and readings:
         findings += baseline.compare(readings)
     sound = all(each.severity != "error" for each in findings)

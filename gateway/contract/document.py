@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from gateway.contract.framings import Framing, Subjects
 from gateway.contract.source import Spot
 
 
@@ -94,21 +95,45 @@ class AlsoDocument(_Strict):
     protect: Policies = {}
 
 
-class VersionDocument(_Strict):
-    topic: TopicName
+class SchemaDocument(_Strict):
     schema_file: str = Field(alias="schema")
     message: str | None = None
     references: _References = {}
-    state: Annotated[State, Lower] = "live"
-    sunset: date | None = None
-    start: Start = "earliest"
-    partition_by: Annotated[PartitionBy, Lower] = "source"
+
+
+class KeyDocument(SchemaDocument):
+    framing: Annotated[Framing, Lower] | None = None
+
+
+_Key: TypeAlias = Annotated[
+    KeyDocument,
+    BeforeValidator(
+        lambda key: {"schema": key} if isinstance(key, str) else key, json_schema_input_type=KeyDocument | str
+    ),
+]
+
+
+class EventDocument(SchemaDocument):
     when: Cel | None = None
     tags: Annotated[dict[str, Names], OrEmpty] = {}
     not_personal: Names = []
     rules: Annotated[dict[str, _Rule], OrEmpty] = {}
     upgrade: Annotated[MappingDocument | None, OrEmpty] = None
     downgrade: Annotated[MappingDocument | None, OrEmpty] = None
+
+
+class VersionDocument(EventDocument):
+    """It has a schema, or event types that each have one."""
+
+    topic: TopicName
+    schema_file: str = Field(default="", alias="schema")
+    events: dict[Annotated[str, Field(pattern=r"^[a-zA-Z0-9_-]{1,100}$")], EventDocument] = {}
+    framing: Annotated[Framing, Lower] = "confluent"
+    subjects: Annotated[Subjects, Lower] | None = None
+    state: Annotated[State, Lower] = "live"
+    sunset: date | None = None
+    start: Start = "earliest"
+    partition_by: Annotated[PartitionBy, Lower] = "source"
     also: Annotated[dict[TopicName, Annotated[AlsoDocument, OrEmpty]], OrEmpty] = {}
 
 
@@ -122,6 +147,7 @@ class Objectives(_Strict):
 class ExampleDocument(_Strict):
     input: Any
     version: int | None = None
+    event: str | None = None
     key: str | None = None
     headers: Annotated[dict[str, Cel], OrEmpty] = {}
     timestamp: AwareDatetime | None = None
@@ -143,6 +169,8 @@ class _Header(_Strict):
     owner: Text = ""
     description: Text = ""
     source: TopicName
+    source_framing: Annotated[Framing, Lower] | None = None
+    key: _Key | None = None
     dead_letters: TopicName | None = None
     compatibility: Annotated[Compatibility, BeforeValidator(_upper)] = "FULL_TRANSITIVE"
     compatibility_reason: str = ""
@@ -184,6 +212,8 @@ _KEYS = {
 _NEEDED_TO_GO_ON = frozenset(
     {
         "versions",
+        "events",
+        "schema",
         "message",
         "references",
         "tags",

@@ -14,6 +14,8 @@ from gateway.contract.document import (
     VersionDocument,
     read_document,
 )
+from gateway.contract.envelope import envelope_clashes, with_envelope
+from gateway.contract.events import check_events, event_document, event_names, joined, version_spot
 from gateway.contract.expressions import check_condition
 from gateway.contract.migration import plan_migration
 from gateway.contract.model import Contract, Migration, Output, Rule, Version
@@ -38,6 +40,15 @@ class Reading:
     @property
     def errors(self) -> list[Diagnostic]:
         return [each for each in self.diagnostics if each.severity == "error"]
+
+    def by_event(self) -> "dict[str, Reading]":
+        """Return the reading as each event type sees it. A contract's only one has the name ""."""
+        if not (self.document and self.contract and self.contract.event_names):
+            return {"": self}
+        return {
+            name: replace(self, document=event_document(self.document, name), contract=each)
+            for name, each in zip(self.contract.event_names, self.contract.by_event, strict=True)
+        }
 
 
 def contract_files(folder: Path) -> list[Path]:
@@ -76,7 +87,11 @@ def read_contracts(folder: Path, read: Read = Path.read_bytes) -> tuple[list[Rea
             each, contract=each.contract and replace(each.contract, chained=each.contract.source in written)
         )
         for each in readings
-    ], [*(found for each in readings for found in each.diagnostics), *_clashes(contracts)]
+    ], [
+        *(found for each in readings for found in each.diagnostics),
+        *_clashes(contracts),
+        *envelope_clashes(contracts),
+    ]
 
 
 def read_contract(path: Path, read: Read = Path.read_bytes) -> Reading:
@@ -91,15 +106,28 @@ def read_contract(path: Path, read: Read = Path.read_bytes) -> Reading:
 
 def _contract(document: ContractDocument | ShortDocument, top: Spot) -> Contract | None:
     _check_settings(document, top)
+    names = event_names(document, top)
+    events = {
+        name: each for name in names or () if (each := _event(event_document(document, name), top, name))
+    }
+    if not names or len(events) < len(names):
+        return None
+    contract = with_envelope(joined(events, document), document)
+    check_events(contract)
+    _check_policies_are_used(document, contract.versions, top)
+    return replace(contract, warnings=tuple(sorted(set(top.file.diagnostics))))
+
+
+def _event(document: ContractDocument | ShortDocument, top: Spot, event: str) -> Contract | None:
     versions = {}
     for number, stated in sorted(document.versions.items()):
-        spot = top if stated is document else top / "versions" / number
-        if version := _version(number, stated, spot):
-            versions[number] = version
+        spot = version_spot(document, top, number)
+        if version := _version(number, stated, spot / "events" / event if event else spot):
+            versions[number] = replace(version, event=event)
     if len(versions) < len(document.versions):
         return None
     _add_migrations(versions, document.versions)
-    _check_distinguishable(versions)
+    _check_distinguishable(versions, document.versions)
 
     outputs, protects = [], False
     for number, version in versions.items():
@@ -119,7 +147,6 @@ def _contract(document: ContractDocument | ShortDocument, top: Spot) -> Contract
                 message = f"{topic} is the source, so it is only monitored: neither filtered nor protected"
                 fix = "to enforce the contract, have producers write to a topic of its own"
                 (version.spot / "topic").report("monitored-only", message, fix, severity="warning")
-    _check_policies_are_used(document, versions, top)
     for number, version in versions.items() if protects else ():
         check_opaque_fields(version, document.versions[number].not_personal)
     return Contract(
@@ -139,7 +166,7 @@ def _contract(document: ContractDocument | ShortDocument, top: Spot) -> Contract
         topics=tuple(outputs),
         digest=_digest(document, versions),
         protects=protects,
-        warnings=tuple(sorted(set(top.file.diagnostics))),
+        warnings=(),
         spot=top,
     )
 
@@ -173,7 +200,8 @@ def _check_settings(document: ContractDocument | ShortDocument, top: Spot) -> No
 def _check_policies_are_used(
     document: ContractDocument | ShortDocument, versions: Mapping[int, Version], top: Spot
 ) -> None:
-    used = {tag for version in versions.values() for tag in tags_in_use(version.type, version.envelope_tags)}
+    every = [each for version in versions.values() for each in version.by_event]
+    used = {tag for version in every for tag in tags_in_use(version.type, version.envelope_tags)}
     for tag in document.protect.keys() - used:
         message, fix = f"no field is tagged {tag!r}", "tag the fields under 'tags', or remove the policy"
         (top / "protect" / tag).report("unused-policy", message, fix, severity="warning")
@@ -200,6 +228,8 @@ def _version(number: int, stated: VersionDocument, spot: Spot) -> Version | None
         sunset=stated.sunset,
         start=stated.start,
         partition_by=stated.partition_by,
+        framing=stated.framing,
+        subjects=stated.subjects or "topic",
         schema=schema,
         files=files,
         type=type_,
@@ -242,8 +272,11 @@ def _check_envelope_stays_tagged(source: Version, target: Version) -> None:
         (target.spot / "tags").report("tag-lost", message, f"add '{path}: [{', '.join(sorted(tags))}]' here")
 
 
-def _check_distinguishable(versions: Mapping[int, Version]) -> None:
+def _check_distinguishable(versions: Mapping[int, Version], stated: Mapping[int, VersionDocument]) -> None:
     for old, new in combinations(versions.values(), 2):
+        # An event type that later versions leave as it was reads the same as any of them.
+        if old.event and not any(each.upgrade for n, each in stated.items() if old.number < n <= new.number):
+            continue
         if not (old.when or new.when) and same_shape(old.schema, new.schema):
             (new.spot / "schema").report(
                 "indistinct-versions",

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import date
+from functools import cached_property
 from typing import Any, TypeAlias, get_args
 
 from gateway.cel import Expression
 from gateway.contract.diagnostics import Diagnostic
 from gateway.contract.document import Compatibility, Objectives, PartitionBy, Policy, Start, State, Undeclared
+from gateway.contract.framings import Framing, Subjects
 from gateway.contract.source import Spot
 from gateway.jsonata.values import Mapper
+from gateway.schema.identifiers import record_name
 from gateway.schema.model import Schema
 from gateway.schema.types import Field, Record, Type
 
@@ -98,7 +101,16 @@ class EnvelopeTags:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class KeySchema:
+    schema: Schema
+    files: tuple[str, ...]
+    framing: Framing
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Version:
+    """With `events`, the schema, type, rules and migrations are only the first's: go through `by_event`."""
+
     number: int
     topic: str
     state: State
@@ -117,6 +129,19 @@ class Version:
     upgrade: Migration | None
     downgrade: Migration | None
     spot: Spot
+    framing: Framing = "confluent"
+    subjects: Subjects = "topic"
+    # The version as each event type has it, if there are several. Each of those has its name in `event`.
+    events: Mapping[str, Version] = field(default_factory=dict)
+    event: str = ""
+
+    @property
+    def by_event(self) -> tuple[Version, ...]:
+        return tuple(self.events.values()) or (self,)
+
+    def without_rules(self) -> Version:
+        events = {name: each.without_rules() for name, each in self.events.items()}
+        return replace(self, rules=(), events=events)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -124,6 +149,24 @@ class Output:
     topic: str
     version: Version
     policies: Mapping[str, Policy]
+
+    @cached_property
+    def by_event(self) -> tuple[Output, ...]:
+        return tuple(replace(self, version=each) for each in self.version.events.values()) or (self,)
+
+    @property
+    def name(self) -> str:
+        """Tells apart the event types of one topic."""
+        return f"{self.topic}/{self.version.event}" if self.version.event else self.topic
+
+    @property
+    def subject(self) -> str:
+        return self.subject_for(self.version.schema, "value")
+
+    def subject_for(self, schema: Schema, part: str) -> str:
+        if self.version.subjects == "topic":
+            return f"{self.topic}-{part}"
+        return f"{self.topic}-" * (self.version.subjects == "topic-record") + record_name(schema)
 
     def policy(self, tags: frozenset[str]) -> Policy:
         """Where tags disagree, the policy that shows least wins."""
@@ -163,6 +206,38 @@ class Contract:
     chained: bool = False
     warnings: tuple[Diagnostic, ...]
     spot: Spot
+    # The framing of a source that is no version's topic.
+    raw_framing: Framing = "confluent"
+    key: KeySchema | None = None
+
+    @property
+    def adopted(self) -> Version | None:
+        return next((each for each in self.versions.values() if each.topic == self.source), None)
+
+    @property
+    def source_framing(self) -> Framing:
+        return self.adopted.framing if self.adopted else self.raw_framing
+
+    @property
+    def event_names(self) -> tuple[str, ...]:
+        return tuple(next(iter(self.versions.values())).events)
+
+    @property
+    def event(self) -> str:
+        """In one of `by_event`, its name."""
+        return next(iter(self.versions.values())).event
+
+    @cached_property
+    def by_event(self) -> tuple[Contract, ...]:
+        """Return the contract as each event type sees it."""
+        return tuple(
+            replace(
+                self,
+                versions={number: version.events[name] for number, version in self.versions.items()},
+                topics=tuple(replace(each, version=each.version.events[name]) for each in self.topics),
+            )
+            for name in self.event_names
+        ) or (self,)
 
     @property
     def outputs(self) -> tuple[Output, ...]:

@@ -6,9 +6,9 @@ from itertools import islice
 from pathlib import Path
 
 from gateway.contract.diagnostics import ContractError, Diagnostic
-from gateway.contract.document import VersionDocument
+from gateway.contract.document import SchemaDocument
 from gateway.contract.imports import gather_imports
-from gateway.contract.model import Version
+from gateway.contract.model import Contract, Version
 from gateway.contract.places import MAX_PLACES, Place
 from gateway.contract.source import Spot, read_text
 from gateway.schema.formats import parse_schema, support_for
@@ -29,6 +29,12 @@ def contract_extensions() -> str:
 def schema_paths(version: Version, contract_file: Path) -> list[Path]:
     """Return the version's own schema file, and then the shared ones."""
     return [_beside(contract_file, name) for name in version.files]
+
+
+def all_schema_paths(contract: Contract, contract_file: Path) -> list[Path]:
+    versions = [each for version in contract.versions.values() for each in version.by_event]
+    names = [name for each in (*versions, contract.key) if each for name in each.files]
+    return [_beside(contract_file, name) for name in names]
 
 
 def _beside(contract_file: Path, name: str) -> Path:
@@ -58,25 +64,21 @@ def _usable(schema: Schema) -> Schema:
     return schema
 
 
-def _with_message(schema: Schema, name: str | None, spot: Spot) -> Schema | None:
+def with_message(schema: Schema, name: str | None) -> Schema:
+    """Choose a .proto file's message: the named one, or the only one that no other holds."""
     if schema.format != "PROTOBUF":
         if name is not None:
-            spot.report("invalid-value", "only a .proto file has messages to choose from", "remove 'message'")
+            raise SchemaError("only a .proto file has messages to choose from")
         return schema
     from gateway.schema.protobuf.messages import main_messages, select_message
 
-    try:
-        choices = [name] if name else main_messages(schema)
-        if len(choices) == 1:
-            return select_message(schema, choices[0])
-        problem = f"the file has the messages {', '.join(choices)}" if choices else "the file has no message"
-    except SchemaError as error:
-        problem = error.message
-    spot.report("unknown-message", problem, "say which one the records are, as in 'message: Order'")
-    return None
+    choices = [name] if name else main_messages(schema)
+    if len(choices) != 1:
+        raise SchemaError(f"the file has {'the messages ' + ', '.join(choices) if choices else 'no message'}")
+    return select_message(schema, choices[0])
 
 
-def load_schema(stated: VersionDocument, version: Spot) -> tuple[Schema, tuple[str, ...]] | None:
+def load_schema(stated: SchemaDocument, version: Spot) -> tuple[Schema, tuple[str, ...]] | None:
     """Return the schema, and the files that it is made of."""
     name, spot = stated.schema_file, version / "schema"
     format_ = contract_format(name)
@@ -94,8 +96,11 @@ def load_schema(stated: VersionDocument, version: Spot) -> tuple[Schema, tuple[s
     except SchemaError as error:
         _report(error, name, spot)
         return None
-    schema = _with_message(parsed, stated.message, version / "message" if stated.message else spot)
-    if schema is None:
+    try:
+        schema = with_message(parsed, stated.message)
+    except SchemaError as error:
+        fix = "name the records' message, as in 'message: Order'" if format_ == "PROTOBUF" else "remove it"
+        (version / "message" if stated.message else spot).report("unknown-message", error.message, fix)
         return None
     if next(islice(Place(schema.type).walk(), MAX_PLACES, None), None):
         message = f"{name} has over {MAX_PLACES:,} field paths"
@@ -125,7 +130,7 @@ def _read(name: str, spot: Spot) -> str | None:
         return None
 
 
-def shared_texts(stated: VersionDocument, version: Spot) -> dict[str, str] | None:
+def shared_texts(stated: SchemaDocument, version: Spot) -> dict[str, str] | None:
     """Return the shared files by name, each after those that it needs, however they were listed."""
     format_ = contract_format(stated.schema_file)
     shared = {name: _read(file, version / "references") for name, file in stated.references.items()}

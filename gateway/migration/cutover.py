@@ -106,7 +106,7 @@ def _unfit_target(contract: Contract, old: str, new: str, accept_protection: boo
             message = f"{new} is not written: its state is {output.version.state}"
             yield spot.diagnostic("not-live", message, "set 'state: live', deploy, and let it catch up")
     tags = [
-        tags_in_use(output.version.type, output.version.envelope_tags)
+        {tag for each in output.version.by_event for tag in tags_in_use(each.type, each.envelope_tags)}
         for output in contract.topics
         if output.topic in (old, new)
     ]

@@ -15,7 +15,7 @@ from gateway.migration.readiness import stored_ledgers
 from gateway.migration.rehearse_examples import Redactor
 from gateway.pipeline.compiler import compile_reader, output_reader
 from gateway.pipeline.dead_letter import DeadLetter, Envelope, UnreadableDeadLetter
-from gateway.pipeline.framing import forwarded_headers, full_prefix, read_writer
+from gateway.pipeline.framing import forwarded_headers
 from gateway.pipeline.keys import Keys
 from gateway.pipeline.protection import Protection
 from gateway.registry.interface import Registry
@@ -109,7 +109,7 @@ class Viewer:
 
     def __init__(self, cluster: Cluster, contract: Contract, registry: Registry, keys: Keys | None) -> None:
         self._cluster, self._contract, self._keys = cluster, contract, keys
-        versions = {number: replace(version, rules=()) for number, version in contract.versions.items()}
+        versions = {number: version.without_rules() for number, version in contract.versions.items()}
         self._outputs = [
             Output(topic=v.topic, version=v, policies=contract.policies) for v in versions.values()
         ]
@@ -117,10 +117,8 @@ class Viewer:
         # An adopted version is never protected, so often only its successor has tags.
         self._undertagged = {each for each in versions.values() if self._redactor.hides_more_than(each)}
         self._outputs.sort(key=lambda output: output.version in self._undertagged)
-        self._schemas = ContractSchemas(
-            replace(contract, versions=versions, undeclared="drop"), registry, keys
-        )
-        self._pipeline = self._schemas.pipeline(self._outputs)
+        lenient = replace(contract, versions=versions, undeclared="drop", key=None)
+        self._pipeline = ContractSchemas(lenient, registry, keys).pipeline(self._outputs)
         self._source = Reader(cluster, contract.source)
 
     def close(self) -> None:
@@ -143,14 +141,14 @@ class Viewer:
             return shown | {"withheld": str(problem)}
         # A sealed letter is from a contract that protected something, whatever today's does.
         clear = reveal or not (self._contract.protects or letter.payload == "sealed")
-        return shown | (self._clear(original) if clear else self._protected(original, letter.timestamp))
+        return shown | (self._clear if clear else self._protected)(original, letter.timestamp)
 
-    def _clear(self, original: Envelope) -> dict[str, Any]:
+    def _clear(self, original: Envelope, timestamp: int) -> dict[str, Any]:
         value = original.value or b""
         try:
-            writer, start = read_writer(value, original.headers, self._schemas.find)
+            _, writer, payload, start = self._pipeline.sent(value, original.key, original.headers, timestamp)
             return _envelope(original) | {
-                "value": to_plain(compile_reader(writer)(value, start), writer.type)
+                "value": to_plain(compile_reader(writer)(payload, start), writer.type)
             }
         except (ValueFault, SchemaError):
             return _envelope(original) | {"bytes": b64encode(value).decode()}
@@ -159,8 +157,9 @@ class Viewer:
         _, *values = self._pipeline.process(original.value or b"", original.key, original.headers, timestamp)
         for output, value in zip(self._outputs, values, strict=True):
             if value is not None and self._contract.protects:
-                version, type_ = output.version, output.version.type
-                decoded = output_reader(output)(value, len(full_prefix(0, version.schema)))
+                written, start = self._pipeline.written(output, value)
+                version, type_ = output.version, written.version.type
+                decoded = output_reader(written)(value, start)
                 if version in self._undertagged:
                     tagged = self._redactor.tagged_envelope(original.key, original.headers)
                     return {"version": version.number, "value": self._redactor.redact(decoded, type_, tagged)}

@@ -42,7 +42,7 @@ def promote(cluster: Cluster, contract: Contract, version: Version, *, dry_run: 
 def contract_blockers(contract: Contract, version: Version) -> Iterator[Diagnostic]:
     """Yield what, in the contract alone, keeps this version's topic from becoming the source."""
     spot = version.spot
-    adopted = next((each for each in contract.versions.values() if each.topic == contract.source), None)
+    adopted = contract.adopted
     if adopted is None:
         message = f"the source, {contract.source}, is no version's topic, so there is no flow to reverse"
         fix = "producers can send any version to the source; finish with `gateway migrate retire`"
@@ -57,7 +57,7 @@ def contract_blockers(contract: Contract, version: Version) -> Iterator[Diagnost
             fix = "give the topics equal partition counts, and remove 'partition_by'"
             yield (each.spot / "partition_by").diagnostic("partition-count", message, fix)
     for each in contract.versions.values():
-        if adopted.number < each.number <= version.number and each.downgrade is None:
+        if adopted.number < each.number <= version.number and not all(e.downgrade for e in each.by_event):
             message = f"version {each.number} has no downgrade, so {adopted.topic} could not be derived"
             yield each.spot.diagnostic("no-downgrade", message, "add 'downgrade:'")
     if contract.protects:

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
-from uuid import UUID
 
 from gateway.cluster import Cluster, Topic
 from gateway.contract.model import Contract
@@ -18,6 +17,7 @@ from gateway.pipeline.keys import Keys
 from gateway.pipeline.outcome import Violation
 from gateway.pipeline.pipeline import MAX_COMPILED_SCHEMAS
 from gateway.registry.interface import Registry
+from gateway.schema.identifiers import SchemaId
 from gateway.schema.model import Schema, SchemaError
 from gateway.schema.values import ValueFault
 from gateway.stream.batch import Batch, Transformer
@@ -33,7 +33,7 @@ class _PastSchemas(ContractSchemas):
         super().__init__(contract, registry, keys)
         self._find_once = lru_cache(MAX_COMPILED_SCHEMAS)(super().find)
 
-    def find(self, identifier: int | UUID) -> Schema | None:
+    def find(self, identifier: SchemaId) -> Schema | None:
         return self._find_once(identifier)
 
 
@@ -113,8 +113,9 @@ class Rehearsal:
             return {"value": None}
         tagged = self._redactor.tagged_envelope(record.key(), headers)
         try:
-            schema, start = framing.read_writer(value, headers, self._schemas.find)
-            decoded = compile_reader(schema)(value, start)
+            sent = self._transformer.pipeline.sent(value, record.key(), headers, record.timestamp()[1])
+            _, schema, payload, start = sent
+            decoded = compile_reader(schema)(payload, start)
             return {"value": self._redactor.redact(decoded, schema.type, tagged)}
         except (ValueFault, SchemaError, RecursionError):
             return {}

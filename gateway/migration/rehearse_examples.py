@@ -24,10 +24,10 @@ _EVERYTHING = ""
 
 class Redactor:
     def __init__(self, contract: Contract) -> None:
-        roots = [Place(version.type) for version in contract.versions.values()]
+        roots = [Place(each.type) for version in contract.versions.values() for each in version.by_event]
         self._declared = {place.path for root in roots for place in root.walk()}
         self._leaves = {place.path for root in roots for place in root.leaves()}
-        self._hidden = hidden_names(contract)
+        self._hidden = {name for event in contract.by_event for name in hidden_names(event)}
         self._envelope_tags = [version.envelope_tags for version in contract.versions.values()]
 
     def tagged_envelope(self, key: bytes | None, headers: Headers) -> list[bytes]:
@@ -45,7 +45,7 @@ class Redactor:
             or any(each.key - own.key or each.headers.keys() - own.headers for each in self._envelope_tags)
             or any(
                 name in self._hidden and not (member.tags or member.item_tags)
-                for type_ in reachable(version.type)
+                for type_ in reachable(*(each.type for each in version.by_event))
                 if isinstance(type_, Record)
                 for name, member in type_.fields.items()
             )

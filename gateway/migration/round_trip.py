@@ -11,6 +11,7 @@ from gateway.pipeline.compiler import compile_reader
 from gateway.pipeline.framing import VERSION_HEADER, forwarded_headers, full_prefix
 from gateway.pipeline.outcome import Headers, Outcome, Violation
 from gateway.pipeline.pipeline import Pipeline
+from gateway.schema.model import Schema
 
 # Stands for every field, when the downgrade refuses the record.
 WHOLE_RECORD = "(the whole record)"
@@ -30,13 +31,15 @@ class RoundTrip:
     def __init__(self, contract: Contract, old: Version, new: Version) -> None:
         self.old, self.new = old, new
         self._prefixes = {each.number: full_prefix(each.number, each.schema) for each in (old, new)}
+        schemas: dict[object, Schema] = {each.number: each.schema for each in (old, new)}
         self._into = {
             output.version.number: Pipeline(
                 contract,
                 [output],
-                schema_ids={output.topic: output.version.number},
-                find_schema=lambda identifier: contract.versions[int(identifier)].schema,
+                schema_ids={},
+                find_schema=lambda identifier: schemas[identifier],
                 keys=None,
+                made_up_as="confluent",
             )
             for output in (clear_output(contract, old), clear_output(contract, new))
         }

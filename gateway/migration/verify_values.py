@@ -7,12 +7,12 @@ from typing import Any, TypeAlias
 from gateway.cluster import Topic
 from gateway.contract.model import ENCRYPTING, Contract, Output
 from gateway.migration.differences import differing_fields
-from gateway.pipeline import framing
+from gateway.pipeline import frames, framing
 from gateway.pipeline.compiler import compile_reader, output_reader
 from gateway.pipeline.dead_letter import DeadLetter
 from gateway.pipeline.keys import Keys
 from gateway.pipeline.outcome import Headers
-from gateway.pipeline.pipeline import MAX_COMPILED_SCHEMAS
+from gateway.pipeline.pipeline import MAX_COMPILED_SCHEMAS, Pipeline
 from gateway.registry.interface import Registry
 from gateway.schema.codecs import require_readable
 from gateway.schema.convert import Converters, same_encoding
@@ -39,9 +39,11 @@ class Recomputer:
     ) -> None:
         schemas = ContractSchemas(contract, registry, keys)
         self._keys = keys
-        self._transformer = Transformer(schemas.pipeline(outputs), topics, keys)
+        pipeline = schemas.pipeline(outputs)
+        self._transformer = Transformer(pipeline, topics, keys, reframe=False)
         self.comparers = {
-            each.topic: Comparer(each, schemas, fingerprint(contract, each, keys), keys) for each in outputs
+            each.topic: Comparer(each, pipeline, schemas, fingerprint(contract, each, keys), keys)
+            for each in outputs
         }
 
     def expected(self, partition: int, records: Sequence[Any]) -> dict[str, Expected]:
@@ -80,16 +82,22 @@ def transform(transformer: Transformer, records: Sequence[Any], batch: Batch) ->
 
 
 class Comparer:
-    def __init__(self, output: Output, schemas: ContractSchemas, fingerprint: str, keys: Keys | None) -> None:
+    def __init__(
+        self,
+        output: Output,
+        pipeline: Pipeline,
+        schemas: ContractSchemas,
+        fingerprint: str,
+        keys: Keys | None,
+    ) -> None:
         self.fingerprint = fingerprint
-        self._type = output.version.type
+        self._pipeline = pipeline
         self._find = lru_cache(MAX_COMPILED_SCHEMAS)(schemas.find)
         # Ciphertext is compared by what it holds and who can open it: random nonces make its bytes differ.
         encrypts = any(policy in ENCRYPTING for policy in output.policies.values())
         self._opened = keys.keyring(output.policies).comparable if keys and encrypts else lambda value: value
-        self._read_expected = output_reader(output)
+        self._read_expected = {each: output_reader(each) for each in output.by_event}
         self._output = output
-        self._start = len(framing.full_prefix(0, output.version.schema))
         self._reader = lru_cache(MAX_COMPILED_SCHEMAS)(self._compile)
 
     def differences(self, expected: Write, found: Write) -> list[str]:
@@ -103,36 +111,44 @@ class Comparer:
         wanted, value = expected[3], found[3]
         if wanted is None or value is None:
             return parts if wanted is value else [*parts, "value"]
+        output, wanted_start = self._pipeline.written(self._output, wanted)
+        version = output.version
         try:
-            writer, start = framing.read_writer(value, None, self._find)
-            read, same_schema = self._reader(writer)
+            writer, start = version.schema, 0
+            if version.framing != "none":
+                writer, value, start = frames.read_writer(version.framing, value, found[2], self._find)
+            read, same_schema = self._reader(output, writer)
         except (ValueFault, SchemaError):
             return [*parts, "schema"]
-        if same_schema and wanted[self._start :] == value[start:]:
+        if same_schema and wanted[wanted_start:] == value[start:]:
             return parts
         try:
-            left = self._opened(self._read_expected(wanted, self._start))
+            left = self._opened(self._read_expected[output](wanted, wanted_start))
             right = self._opened(read(value, start))
-            fields = differing_fields(left, right, self._type)
+            fields = differing_fields(left, right, version.type)
         except (ValueFault, RecursionError):
             return [*parts, "value"]
         return [*parts, f"value ({', '.join(fields)})"] if fields else parts
 
     def _headers(self, headers: Headers) -> Headers:
         lineage = (framing.SOURCE_HEADER, framing.ORIGIN_HEADER)
-        return [(name, self._opened(value)) for name, value in headers if name not in lineage]
+        return [
+            (name, self._opened(value))
+            for name, value in headers
+            if name not in lineage and not framing.names_value_schema(name)
+        ]
 
-    def _compile(self, writer: Schema) -> tuple[Callable[[bytes, int], Any], bool]:
+    def _compile(self, output: Output, writer: Schema) -> tuple[Callable[[bytes, int], Any], bool]:
         """Return a reader into today's type, and whether equal bytes are equal values. Raises Mismatch."""
-        schema = self._output.version.schema
+        schema, type_ = output.version.schema, output.version.type
         require_readable(reader=schema, writer=writer)
         if writer.format != "AVRO":
-            return self._read_expected, True
+            return self._read_expected[output], True
         convert, read = (
-            Converters(narrowing=False).converter(writer.type, self._type, ""),
+            Converters(narrowing=False).converter(writer.type, type_, ""),
             compile_reader(writer),
         )
         return (
             (lambda value, start: convert(read(value, start))) if convert else read,
-            same_encoding(writer.type, self._type, names=True),
+            same_encoding(writer.type, type_, names=True),
         )

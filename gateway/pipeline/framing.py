@@ -1,10 +1,10 @@
-"""How a record names its schema, and the headers that the gateway reads and writes."""
+"""Confluent's framing, and the headers that the gateway reads and writes."""
 
-from collections.abc import Callable
+from typing import Literal, TypeAlias
 from uuid import UUID
 
 from gateway.pipeline.outcome import Headers
-from gateway.schema.codecs import at_indexes, index_bytes
+from gateway.schema.codecs import index_bytes
 from gateway.schema.model import Schema
 from gateway.schema.values import ValueFault
 
@@ -12,8 +12,11 @@ SOURCE_HEADER = "gateway.source"
 ORIGIN_HEADER = "gateway.origin"
 VERSION_HEADER = "gateway.version"
 SCHEMA_ID_HEADER = "__value_schema_id"
+APICURIO_MESSAGE_HEADER = "apicurio.protobuf.type"
 PREFIX_BYTES = 5
 _GUID_PREFIX_BYTES = 17
+
+Part: TypeAlias = Literal["key", "value"]
 
 
 def prefix(schema_id: int) -> bytes:
@@ -25,36 +28,22 @@ def full_prefix(schema_id: int, schema: Schema) -> bytes:
     return prefix(schema_id) + index_bytes(schema)
 
 
-def read_frame(value: bytes, headers: Headers | None) -> tuple[int | UUID, int]:
-    """Return the writer schema's ID or GUID, and where the payload starts. A header wins over a prefix."""
-    header = last_header(headers, SCHEMA_ID_HEADER)
+def read_frame(data: bytes, headers: Headers | None, part: Part = "value") -> tuple[int | UUID, int]:
+    """Return Confluent's ID or GUID, and where the payload starts. A header wins over a prefix."""
+    header = last_header(headers, f"__{part}_schema_id")
     if header is not None:
         return _identifier(header)[0], 0
-    return _identifier(value)
+    return _identifier(data)
 
 
-def read_indexes(value: bytes, start: int, headers: Headers | None) -> tuple[tuple[int, ...], int]:
+def read_indexes(data: bytes, start: int, headers: Headers | None, part: Part) -> tuple[tuple[int, ...], int]:
     """Return Protobuf's message indexes, which follow the schema's ID, and where the payload starts."""
     from gateway.schema.protobuf import messages
 
-    header = last_header(headers, SCHEMA_ID_HEADER)
+    header = last_header(headers, f"__{part}_schema_id")
     if header is not None:
         return messages.read_indexes(header, _identifier(header)[1])[0], start
-    return messages.read_indexes(value, start)
-
-
-def read_writer(
-    value: bytes, headers: Headers | None, find_schema: Callable[[int | UUID], Schema | None]
-) -> tuple[Schema, int]:
-    """Return the writer's schema, with its message chosen, and where the payload starts."""
-    identifier, start = read_frame(value, headers)
-    schema = find_schema(identifier)
-    if schema is None:
-        raise unknown_schema()
-    if schema.format != "PROTOBUF":
-        return schema, start
-    indexes, start = read_indexes(value, start, headers)
-    return at_indexes(schema, indexes), start
+    return messages.read_indexes(data, start)
 
 
 def unknown_schema() -> ValueFault:
@@ -78,7 +67,15 @@ def last_header(headers: Headers | None, name: str) -> bytes | None:
 
 def forwarded_headers(headers: Headers) -> list[tuple[str, bytes | None]]:
     """Leave out those about the incoming bytes: a stale schema ID would override the new prefix."""
-    return [each for each in headers if each[0] != SCHEMA_ID_HEADER and not each[0].startswith("gateway.")]
+    return [each for each in headers if not (names_value_schema(each[0]) or each[0].startswith("gateway."))]
+
+
+def names_value_schema(header: str) -> bool:
+    return header in (SCHEMA_ID_HEADER, APICURIO_MESSAGE_HEADER) or header.startswith("apicurio.value.")
+
+
+def names_key_schema(header: str) -> bool:
+    return header == "__key_schema_id" or header.startswith("apicurio.key.")
 
 
 def original_headers(headers: Headers | None) -> list[tuple[str, bytes | None]]:

@@ -16,6 +16,12 @@ def policies_by_path(output: Output) -> dict[str, str]:
 
     An encrypting policy is followed by the tags whose keys open the value, as in `encrypt HEALTH PII`.
     """
+    if output.version.events:
+        return {
+            path if path.startswith("$") else f"{each.version.event}/{path}": policy
+            for each in output.by_event
+            for path, policy in policies_by_path(each).items()
+        }
     tags = output.version.envelope_tags
     envelope = {"$key": tags.key} | {f"$headers.{name}": each for name, each in tags.headers.items()}
     places = [*Place(output.version.type).leaves(), *(Place(BYTES, *entry) for entry in envelope.items())]

@@ -1,11 +1,57 @@
-"""Which version a writer's schema stands for."""
+"""Which event type and version a record is taken for."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
+from gateway.cel import Expression
+from gateway.contract.events import names_of
 from gateway.contract.model import Contract, Version
 from gateway.schema.codecs import can_read, is_meant_for, same_shape, with_message_of
+from gateway.schema.identifiers import record_name
 from gateway.schema.model import Schema
 from gateway.schema.types import Record, reachable
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    # The contract as the event type sees it.
+    contract: Contract
+    version: Version
+    # For an unframed record, which names none, the version's own schema.
+    writer: Schema
+    when: Expression | None
+
+
+def choices_for(
+    contract: Contract, writer: Schema | None, stated: int | None, revisions: Mapping[int, Sequence[Schema]]
+) -> list[Choice]:
+    """Return what a record may be, in the order to try. A last choice with no `when` takes the rest."""
+    events = list(contract.by_event)
+    if writer and contract.event_names:
+        events = [each for each in events if record_name(writer) in names_of(each)] or events
+    is_told = len(events) == 1 and (
+        writer is None or not contract.event_names or record_name(writer) in names_of(events[0])
+    )
+
+    def choice(event: Contract, version: Version, when: Expression | None = None) -> Choice:
+        return Choice(event, version, writer or version.schema, when)
+
+    if is_told and stated:
+        return [choice(events[0], events[0].versions[stated])]
+    choices = [
+        choice(event, version, version.when)
+        for event in events
+        for version in event.versions.values()
+        if version.when
+        and stated in (None, version.number)
+        and (writer is None or can_read(reader=version.schema, writer=writer))
+    ]
+    if not is_told:
+        return choices
+    event = events[0]
+    # Readers of a version's topic take unframed records for that version, whatever the default is.
+    unframed = event.adopted or event.versions[event.default_version]
+    return [*choices, choice(event, version_of(event, writer, revisions) if writer else unframed)]
 
 
 def version_of(contract: Contract, writer: Schema, revisions: Mapping[int, Sequence[Schema]]) -> Version:

@@ -17,6 +17,8 @@ from gateway.schema.model import Format
 # After a failure, cached answers are given for this long without waiting for another time-out.
 OUTAGE_MEMORY_S = 5.0
 
+_SCHEMA_ID: Any = SchemaId
+
 log = structlog.get_logger()
 T = TypeVar("T")
 
@@ -83,8 +85,8 @@ class ExternalRegistry(ABC):
             raise RegistryRefusal(wrong_registry(kind))
         key = ["publish", subject, format, text, *([] if kind == "Confluent ID" else [kind])]
         try:
-            schema_id = self._cached(
-                key, SchemaId, lambda: self._publish(subject, format, text, compatibility, kind)
+            schema_id: SchemaId | None = self._cached(
+                key, _SCHEMA_ID, lambda: self._publish(subject, format, text, compatibility, kind)
             )
         except RegistryRefusal:
             self._disk.store(key, None)
@@ -92,8 +94,7 @@ class ExternalRegistry(ABC):
         assert schema_id is not None
         return schema_id
 
-    def _cached(self, key: list[str], expected: Any, ask: Callable[[], T | None]) -> T | None:
-        kept: T | None
+    def _cached(self, key: list[str], expected: type[T], ask: Callable[[], T | None]) -> T | None:
         in_outage = time.monotonic() - self._failed_at < OUTAGE_MEMORY_S
         if in_outage and (kept := self._disk.load(key, expected)) is not None:
             return kept

@@ -1,7 +1,10 @@
 """The names that registries give to schemas."""
 
+import json
 from typing import Literal, NamedTuple, TypeAlias
 from uuid import UUID
+
+from gateway.schema.model import Schema
 
 NativeKind: TypeAlias = Literal["Apicurio global ID", "Apicurio content ID", "Glue version ID"]
 IdKind: TypeAlias = Literal["Confluent ID", "Confluent GUID"] | NativeKind
@@ -25,3 +28,12 @@ def kind_of(identifier: SchemaId) -> IdKind:
     if isinstance(identifier, NativeId):
         return identifier.kind
     return "Confluent GUID" if isinstance(identifier, UUID) else "Confluent ID"
+
+
+def record_name(schema: Schema) -> str:
+    """Return the name that serializers give subjects by, or "" for a schema that has none."""
+    if schema.format != "JSON":
+        return getattr(schema.type, "name", "")
+    document = json.loads(schema.text)
+    title = document.get("title") if isinstance(document, dict) else None
+    return title if isinstance(title, str) else ""

@@ -16,6 +16,7 @@ from gateway.pipeline.keys import Keys
 from gateway.pipeline.outcome import Headers, Outcome, Violation, rejection
 from gateway.pipeline.pipeline import Pipeline
 from gateway.pipeline.protection import Protection
+from gateway.pipeline.reframing import reframer
 
 # A record's key, timestamp, outgoing headers and outcome, and the record itself.
 Row: TypeAlias = tuple[bytes | None, int, Headers, Outcome, Any]
@@ -52,13 +53,17 @@ class Stalled(Exception):
 class Transformer:
     """Serves one set of outputs. A record here is a Kafka message, or anything with its accessors."""
 
-    def __init__(self, pipeline: Pipeline, topics: Mapping[str, Topic], keys: Keys | None) -> None:
+    def __init__(
+        self, pipeline: Pipeline, topics: Mapping[str, Topic], keys: Keys | None, *, reframe: bool = True
+    ) -> None:
+        """Without `reframe`, values stay as the pipeline gives them: to be compared, and not sent."""
         contract = pipeline.contract
         self.pipeline = pipeline
         self._source = contract.source
         self._topics = topics
         self._letters = DeadLetterWriter(contract.name, keys if contract.protects else None)
         self._envelopes = [Protection(output, keys).envelope() for output in pipeline.outputs]
+        self._reframers = [reframer(pipeline, output) if reframe else None for output in pipeline.outputs]
         self._tombstone = ((), *[_TOMBSTONE] * len(pipeline.outputs))
         # While producers move between two topics, each is derived from the other.
         self._came_from = {f"{topic}/".encode(): index for index, topic in enumerate(pipeline.topics, 1)}
@@ -136,6 +141,11 @@ class Transformer:
                     (key, ts, headers, value)
                     for k, ts, h, value in writes
                     for key, headers in [protect(k, h)]
+                ]
+                size = sum(map(_size, writes))
+            if reframe := self._reframers[index - 1]:
+                writes = [
+                    (k, ts, *reframe(h, value)) if value else (k, ts, h, None) for k, ts, h, value in writes
                 ]
                 size = sum(map(_size, writes))
             topic, size = self._topics[name], size + _RECORD_OVERHEAD_BYTES

@@ -11,6 +11,7 @@ from pathlib import Path
 import structlog
 
 from gateway.check.compatibility import Revision, check_revisions
+from gateway.check.envelope import envelope_changes
 from gateway.check.run import check_folder
 from gateway.contract.diagnostics import ContractError, Diagnostic
 from gateway.contract.load import Reading, contract_files
@@ -107,7 +108,8 @@ def _content(path: Path) -> bytes | None:
 
 
 def _identity(contract: Contract) -> object:
-    schemas = [(each.schema.text, each.schema.references) for each in contract.versions.values()]
+    parts = [*(each for version in contract.versions.values() for each in version.by_event), contract.key]
+    schemas = [(each.schema.text, each.schema.references) for each in parts if each]
     return contract.spot.file.text, schemas, contract.chained
 
 
@@ -115,16 +117,24 @@ class _Running:
     """A baseline of schemas alone: a worker can skip commits, such as the one that retired a version."""
 
     def __init__(self, contracts: Mapping[str, Contract]) -> None:
+        self._contracts = contracts
         self._schemas = {
-            output.topic: output.version.schema
+            each.name: each.version.schema
             for contract in contracts.values()
             for output in contract.written_outputs
+            for each in output.by_event
         }
 
     def compare(self, readings: Sequence[Reading]) -> Iterator[Diagnostic]:
-        for reading in readings:
+        for reading in (event for each in readings for event in each.by_event().values()):
             if contract := reading.contract:
+                before = self._contracts.get(contract.name)
+                for event in before.by_event if before else ():
+                    if event.event == contract.event:
+                        yield from envelope_changes(event, contract)
                 for output in contract.written_outputs:
-                    if running := self._schemas.get(output.topic):
+                    if running := self._schemas.get(output.name):
                         earlier = [Revision(schema=running, label="that is running", published=True)]
-                        yield from check_revisions(reading, output.version, earlier, [contract.compatibility])
+                        yield from check_revisions(
+                            reading, output.version, output.version.schema, earlier, [contract.compatibility]
+                        )

@@ -3,19 +3,17 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from uuid import UUID
 
+from gateway.contract.framings import LAYOUTS
 from gateway.contract.model import Contract, Output
+from gateway.contract.schema_files import self_contained
 from gateway.pipeline.keys import Keys
 from gateway.pipeline.output_schema import output_schema, policies_by_path
 from gateway.pipeline.pipeline import MAX_COMPILED_SCHEMAS, Pipeline
 from gateway.registry.interface import RegisteredSchema, Registry, RegistryUnavailable
 from gateway.schema.formats import parse_schema
+from gateway.schema.identifiers import IdKind, SchemaId
 from gateway.schema.model import Format, Schema
-
-
-def subject_of(topic: str) -> str:
-    return f"{topic}-value"
 
 
 def key_id(output: Output, keys: Keys | None) -> tuple[str, ...]:
@@ -43,39 +41,63 @@ class ContractSchemas:
         self._contract = contract
         self._registry = registry
         self._keys = keys
-        self._ids: dict[str, int] = {}
+        self._ids: dict[str, SchemaId] = {}
+        self._published: set[str] = set()
         self._revisions: Mapping[int, Sequence[Schema]] | None = None
 
     def publish(self, output: Output) -> None:
-        """Raises RegistryRefusal if the registry will not take the schema."""
-        if output.topic not in self._ids:
-            self._ids[output.topic] = self._registry.publish(
-                subject_of(output.topic),
-                format=output.version.schema.format,
-                text=output_schema(output),
-                compatibility=self._contract.compatibility,
-                owner=self._contract.name,
-            )
+        """Raises RegistryRefusal if the registry will not take a schema."""
+        if output.topic in self._published:
+            return
+        ids = {
+            each.name: self._publish(each.subject, each.version.schema.format, output_schema(each), kind)
+            for each in output.by_event
+            if (kind := LAYOUTS[each.version.framing].kind)
+        }
+        key = self._contract.key
+        # A protected key is text, whatever it was.
+        is_kept = output.policy(output.version.envelope_tags.key) == "keep"
+        if key and is_kept and (kind := LAYOUTS[key.framing].kind):
+            # Keys keep their producers' IDs. Tools that go by a topic's subjects need this one even so.
+            subject = output.subject_for(key.schema, "key")
+            self._publish(subject, key.schema.format, self_contained(key.schema).text, kind)
+        self._ids = self._ids | ids
+        self._published.add(output.topic)
 
-    def find(self, identifier: int | UUID) -> Schema | None:
+    def _publish(self, subject: str, format: Format, text: str, kind: IdKind) -> SchemaId:
+        contract = self._contract
+        return self._registry.publish(
+            subject,
+            format=format,
+            text=text,
+            compatibility=contract.compatibility,
+            owner=contract.name,
+            kind=kind,
+        )
+
+    def find(self, identifier: SchemaId) -> Schema | None:
         registered = self._registry.schema(identifier)
         return _parsed(registered) if registered else None
 
     def pipeline(self, outputs: Sequence[Output]) -> Pipeline:
-        """An output that is not published gets the schema ID 0: its values can be compared, not written."""
+        """The values of an output that is not published can be compared, and not written."""
+        contract = self._contract
         if self._revisions is None:
             self._revisions = {
-                version.number: [
-                    _parsed(each) for each in self._registry.revisions(subject_of(version.topic))
+                output.version.number: [
+                    _parsed(found)
+                    for each in output.by_event
+                    for found in self._registry.revisions(each.subject)
                 ]
-                for version in self._contract.versions.values()
-                # Producers register what they like under the source's subject.
-                if version.topic != self._contract.source
+                # Not the source's: producers register what they like under its subject.
+                for output in contract.outputs
+                if output.topic == output.version.topic
+                and "none" not in (contract.source_framing, output.version.framing)
             }
         return Pipeline(
-            self._contract,
+            contract,
             outputs,
-            schema_ids={output.topic: self._ids.get(output.topic, 0) for output in outputs},
+            schema_ids=self._ids,
             find_schema=self.find,
             keys=self._keys,
             revisions=self._revisions,

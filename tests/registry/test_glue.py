@@ -1,10 +1,13 @@
 """The client for AWS Glue, against moto in this process."""
 
+import json
 import sys
 from uuid import UUID
 
 import boto3
 import pytest
+from aws_schema_registry import KafkaDeserializer, KafkaSerializer, SchemaRegistryClient, codec
+from aws_schema_registry.avro import AvroSchema
 from botocore.awsrequest import AWSResponse
 from botocore.exceptions import ReadTimeoutError
 
@@ -12,7 +15,9 @@ from gateway.registry.connect import open_external
 from gateway.registry.interface import RegistryRefusal, RegistryUnavailable
 from gateway.schema.identifiers import NativeId
 from tests.registry.support import optional, record
+from tests.support.envelope import Worker
 from tests.support.glue import aws  # noqa: F401
+from tests.support.offline import load
 
 pytestmark = pytest.mark.usefixtures("aws")
 
@@ -122,3 +127,17 @@ def test_bad_settings_are_named(connect, monkeypatch):
     monkeypatch.setitem(sys.modules, "boto3", None)
     with pytest.raises(ValueError, match="`glue` extra"):
         connect()
+
+
+@pytest.mark.parametrize("framing", ["glue", "glue-zlib"])
+def test_glues_own_serializers_talk_through_a_contract(connect, tmp_path, framing):
+    schema = json.loads(record(qty="int", email={"field": {"type": "string", "confluent:tags": ["R"]}}))
+    running = Worker(load(tmp_path / "c", (schema, {"framing": framing}), source_framing="glue"), connect())
+    client = SchemaRegistryClient(boto3.client("glue"), registry_name="shop")
+    sent = KafkaSerializer(client).serialize("raw", ({"qty": 2, "email": "CANARY"}, AvroSchema(schema)))
+
+    for value in (sent, codec.encode(*codec.decode(sent), compression=True)):
+        written = running.sent(value)[2]
+
+        assert written[1] == (5 if framing == "glue-zlib" else 0)
+        assert KafkaDeserializer(client).deserialize("v1", written).data == {"qty": 2, "email": "[redacted]"}
