@@ -21,10 +21,10 @@ def check_consumers(reading: Reading) -> Iterator[Diagnostic]:
             message = f"{consumer.group!r} is said to read {consumer.topic}, which is retired"
             fix = "name the topic that it reads now, or remove it"
             yield (spot / "topic").diagnostic("retired-consumer", message, fix, severity="warning")
-        root = Place(version.type)
+        roots = [Place(each.type) for each in version.by_event]
         for position, path in enumerate(consumer.fields or ()):
-            if not (path and root.follow(split_path(path))):
+            if not (path and any(root.follow(split_path(path)) for root in roots)):
                 message = f"{consumer.team!r} uses {path!r}, and {consumer.topic} has no such field"
                 otherwise = "keep the field until they stop using it, then remove it here"
-                fix = suggest(path, (each.path for each in root.walk()), otherwise)
+                fix = suggest(path, (each.path for root in roots for each in root.walk()), otherwise)
                 yield (spot / "fields" / position).diagnostic("unknown-field", message, fix)

@@ -8,6 +8,7 @@ from gateway.cli.demo import demo
 from gateway.cli.dlq import dlq
 from gateway.cli.export import export
 from gateway.cli.impact import impact
+from gateway.cli.importing import import_contract
 from gateway.cli.init import init
 from gateway.cli.keys import keys
 from gateway.cli.migrate import migrate
@@ -17,7 +18,21 @@ from gateway.cli.try_samples import try_samples
 
 
 @click.group(
-    commands=[init, check, impact, export, run, try_samples, migrate, dlq, keys, demo, broker, registry],
+    commands=[
+        init,
+        check,
+        impact,
+        import_contract,
+        export,
+        run,
+        try_samples,
+        migrate,
+        dlq,
+        keys,
+        demo,
+        broker,
+        registry,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="kafka-contract-gateway")

@@ -1,6 +1,7 @@
 """What the commands share: exit codes and options."""
 
 import os
+import re
 from collections.abc import Callable
 from datetime import datetime
 from enum import IntEnum
@@ -31,6 +32,12 @@ def option(flag: str, *names: str, **settings: Any) -> Decorator:
     """Declare a flag together with its GATEWAY_* variable."""
     variable = "GATEWAY_" + flag.removeprefix("--").replace("-", "_").upper()
     return click.option(flag, *names, envvar=variable, show_envvar=True, show_default=True, **settings)
+
+
+def plain_name(_context: click.Context, _parameter: click.Parameter, stated: str | None) -> str | None:
+    if stated is not None and not re.fullmatch(r"(?!\.)[a-zA-Z0-9._-]{1,200}", stated):
+        raise click.BadParameter("use up to 200 letters, digits, '.', '_' and '-', with no '.' first")
+    return stated
 
 
 def contracts_argument() -> Decorator:

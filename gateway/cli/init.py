@@ -1,12 +1,11 @@
 """`gateway init`."""
 
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from gateway.cli.common import ExitCode, Failure, option
+from gateway.cli.common import ExitCode, Failure, option, plain_name
 
 if TYPE_CHECKING:
     from gateway.contract.load import Reading
@@ -15,18 +14,15 @@ if TYPE_CHECKING:
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
-def _name(_context: click.Context, _parameter: click.Parameter, stated: str | None) -> str | None:
-    if stated is not None and not re.fullmatch(r"(?!\.)[a-zA-Z0-9._-]{1,200}", stated):
-        raise click.BadParameter("use up to 200 letters, digits, '.', '_' and '-', with no '.' first")
-    return stated
-
-
 @click.command()
-@click.argument("name", callback=_name)
+@click.argument("name", callback=plain_name)
 @option("--schema", type=_FILE, help="Start from this schema file.")
 @option("--samples", type=_FILE, help="Start from these JSON records.")
 @option(
-    "--from-topic", metavar="TOPIC", callback=_name, help="Start from this topic, and make it the source."
+    "--from-topic",
+    metavar="TOPIC",
+    callback=plain_name,
+    help="Start from this topic, and make it the source.",
 )
 @option("--next-version", type=_FILE, metavar="NEW_SCHEMA", help="Add a version with this schema to NAME.")
 @option("--message", help="The records' message, where a .proto file has several.")
@@ -37,8 +33,10 @@ def _name(_context: click.Context, _parameter: click.Parameter, stated: str | No
     default="contracts",
     help="The folder of contracts.",
 )
-@option("--source", callback=_name, help="The topic that producers write. By default, NAME.raw.")
-@option("--topic", callback=_name, help="The topic to write. By default NAME, or NAME.vN for a next version.")
+@option("--source", callback=plain_name, help="The topic that producers write. By default, NAME.raw.")
+@option(
+    "--topic", callback=plain_name, help="The topic to write. By default NAME, or NAME.vN for a next version."
+)
 @option("--bootstrap", metavar="HOST:PORT", help="Kafka's bootstrap servers, for --from-topic.")
 @option("--registry", metavar="embedded|URL", help="The registry that producers use, for --from-topic.")
 def init(

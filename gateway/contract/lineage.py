@@ -58,7 +58,7 @@ def leaf_paths(type_: Type) -> list[str]:
     return list(dict.fromkeys(leaf.path for leaf in Place(type_).leaves()))
 
 
-def _paths_read(expression: Expression, item: str = "") -> set[str]:
+def paths_read(expression: Expression, item: str = "") -> set[str]:
     """`item` is the path of the element that is being mapped."""
     # Going through a list reads its shape, which says less than the fields that are read below it.
     passed = {read.path[:length] for read in expression.reads for length in range(len(read.path))}
@@ -110,7 +110,7 @@ class Lineage:
             known = self.along(route[:length])
             below = _leaves_by_path(known)
             for rule in (each for each in version.rules if each.blocks):
-                for read in sorted(_paths_read(rule.expression)):
+                for read in sorted(paths_read(rule.expression)):
                     sources = {source for leaf in below.get(read, ()) for source in known[leaf].sources}
                     yield from ((source, rule.name) for source in sorted(sources))
 
@@ -154,7 +154,7 @@ def _origins(step: Step, target: str, item: str) -> Iterator[tuple[str, Origin]]
         case Compute(expression):
             yield (
                 target,
-                Origin("expression", tuple(sorted(_paths_read(expression, item))), expression.source),
+                Origin("expression", tuple(sorted(paths_read(expression, item))), expression.source),
             )
         case Default():
             yield target, Origin("default")
@@ -167,7 +167,7 @@ def _origins(step: Step, target: str, item: str) -> Iterator[tuple[str, Origin]]
         case ForEach(Compute(expression) as collection, inner):
             yield from _origins(collection, target, item)
             # An element of a computed list can come from anything that the list's expression reads.
-            gathered = _paths_read(expression, item)
+            gathered = paths_read(expression, item)
             for path_, origin in _origins(inner, join_path(target, "[]"), "$item"):
                 named = {each for each in origin.paths if not each.startswith("$item")}
                 paths = named | gathered if len(named) < len(origin.paths) else named

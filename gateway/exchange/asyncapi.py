@@ -20,8 +20,10 @@ def to_asyncapi(contract: Contract, bootstrap: str | None) -> dict[str, Any]:
     messages: dict[str, Any] = {}
 
     def message(key: str, version: Version, schema_text: str) -> dict[str, Any]:
+        key += f".{version.event}" * bool(version.event)
         messages[key] = stated(
-            name=f"{contract.name}.v{version.number}",
+            name=f"{version.event or contract.name}.v{version.number}",
+            title=getattr(version.type, "name", "") if version.schema.format == "PROTOBUF" else "",
             contentType=_CONTENT_TYPES[version.schema.format],
             payload=_payload(version, schema_text, f"#/components/messages/{key}/payload/schema"),
             **{"x-rules": {rule.name: rule.expression.source for rule in version.rules}},
@@ -29,9 +31,9 @@ def to_asyncapi(contract: Contract, bootstrap: str | None) -> dict[str, Any]:
         return {key: {"$ref": f"#/components/messages/{key}"}}
 
     accepted: dict[str, Any] = {}
-    for number, version in contract.versions.items():
+    for version in (each for whole in contract.versions.values() for each in whole.by_event):
         text = support_for(version.schema.format).resolved_form(version.schema)
-        accepted |= message(f"source.v{number}", version, text)
+        accepted |= message(f"source.v{version.number}", version, text)
     channels = {"source": _channel(contract.source, "What producers write.", accepted)}
     group = {"kafka": {"groupId": {"type": "string", "enum": [group_of(contract.name)]}}}
     operations = {"receive": {**_operation("receive", "source"), "bindings": group}}
@@ -40,7 +42,10 @@ def to_asyncapi(contract: Contract, bootstrap: str | None) -> dict[str, Any]:
         about = f"Valid records, in version {version.number}."
         if version.state == "deprecated":
             about += f" Deprecated{f', and meant to end on {version.sunset}' if version.sunset else ''}."
-        channels[key] = _channel(output.topic, about, message(key, version, output_schema(output)))
+        sent: dict[str, Any] = {}
+        for event in output.by_event:
+            sent |= message(key, event.version, output_schema(event))
+        channels[key] = _channel(output.topic, about, sent)
         operations[f"send.{output.topic}"] = _operation("send", key)
     form = "sealed" if contract.protects else "as they came"
     messages["deadLetter"] = {"name": "deadLetter", "contentType": "application/octet-stream"}
@@ -80,10 +85,24 @@ def _payload(version: Version, text: str, pointer: str) -> dict[str, Any]:
         return {"schemaFormat": f"application/vnd.google.protobuf;version={syntax}", "schema": text}
     schema = json.loads(text)
     if version.schema.format == "AVRO":
-        return {"schemaFormat": "application/vnd.apache.avro;version=1.9.0", "schema": schema}
+        return {"schemaFormat": "application/vnd.apache.avro;version=1.9.0", "schema": _short_names(schema)}
     dialect = schema.get("$schema", "") if isinstance(schema, dict) else ""
     draft = next((each for each in _DRAFTS if each in dialect), "draft-07")
     return {"schemaFormat": f"application/schema+json;version={draft}", "schema": _moved(schema, pointer)}
+
+
+def _short_names(node: Any) -> Any:
+    """AsyncAPI's schema for Avro takes no dot in a type's own name or aliases."""
+    if isinstance(node, list):
+        return [_short_names(each) for each in node]
+    if not isinstance(node, dict):
+        return node
+    short = node | {
+        key: _short_names(node[key]) for key in ("type", "fields", "items", "values") if key in node
+    }
+    namespace, dot, name = str(node.get("name", "")).rpartition(".")
+    short |= {"name": name, "namespace": namespace} if dot else {}
+    return short | stated(aliases=[each.rpartition(".")[2] for each in node.get("aliases") or ()])
 
 
 def _moved(node: Any, pointer: str) -> Any:
@@ -92,7 +111,7 @@ def _moved(node: Any, pointer: str) -> Any:
         return [_moved(each, pointer) for each in node]
     if not isinstance(node, dict):
         return node
-    moved = {}
+    moved: dict[str, Any] = {}
     for key, value in node.items():
         if key == "$ref" and isinstance(value, str) and (value == "#" or value.startswith("#/")):
             moved[key] = pointer + value[1:]

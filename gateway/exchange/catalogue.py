@@ -28,8 +28,8 @@ def to_catalogue(
     ]
     lines += [*(f"- {name}: {value}" for name, value in facts.items() if value), ""]
     lines += ["```mermaid", "flowchart LR", *_Diagram().of(contract, consumers, others), "```", ""]
-    for version in reversed(list(contract.versions.values())):
-        lines += _version(contract, version)
+    for number in sorted(contract.versions, reverse=True):
+        lines += (line for event in contract.by_event for line in _version(event, event.versions[number]))
     rows = (
         [code(c.team), code(c.group), code(c.topic), codes(c.fields) if c.fields is not None else "Any"]
         for c in consumers
@@ -114,7 +114,7 @@ def _version(contract: Contract, version: Version) -> list[str]:
         for rule in version.rules
     )
     return [
-        *(f"## Version {version.number}", "", about, ""),
+        *(f"## Version {version.number}{f': {prose(version.event)}' * bool(version.event)}", "", about, ""),
         *table(
             header + ["From the version before"] * bool(origins),
             map(row, [*root.leaves(), *tagged_envelope(outputs[0])]),

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from gateway.contract.lineage import overlaps, paths_read
 from gateway.contract.model import Contract, Output, Rule
 from gateway.contract.places import Place
 from gateway.exchange.fields import contract_version, protection, stated, tagged_envelope
@@ -36,7 +37,9 @@ def to_odcs(contract: Contract, bootstrap: str | None) -> dict[str, Any]:
     outputs = contract.readable_outputs
     states = {version.state for version in contract.versions.values()}
     status = {"live": "active", "deprecated": "deprecated", "shadow": "draft", "retired": "retired"}
-    formats = dict.fromkeys(each.version.schema.format.lower() for each in outputs if bootstrap)
+    formats = dict.fromkeys(
+        v.schema.format.lower() for each in outputs for v in each.version.by_event if bootstrap
+    )
     freshness = contract.objectives.freshness_seconds
     return stated(
         apiVersion="v3.1.0",
@@ -51,7 +54,7 @@ def to_odcs(contract: Contract, bootstrap: str | None) -> dict[str, Any]:
             {"server": f"kafka-{each}", "type": "kafka", "host": bootstrap, "format": each}
             for each in formats
         ],
-        schema=[_topic(contract, output) for output in outputs],
+        schema=[_topic(contract, each) for output in outputs for each in output.by_event],
         slaProperties=[
             *([{"property": "latency", "value": freshness, "unit": "s"}] if freshness else []),
             *(
@@ -76,25 +79,31 @@ def _custom(**entries: Any) -> list[dict[str, Any]]:
 def _topic(contract: Contract, output: Output) -> dict[str, Any]:
     version, root = output.version, Place(output.version.type)
     envelope = {each.path: protection(contract, output, each) or "keep" for each in tagged_envelope(output)}
+    hidden = {leaf.path for leaf in root.leaves() if protection(contract, output, leaf)}
     whole = _property(contract, output, root, frozenset())
     return stated(
-        name=output.topic,
+        name=output.name,
         physicalName=output.topic,
         physicalType="topic",
         logicalType="object",
         properties=whole.get("properties") if isinstance(root.type, Record) else [{"name": "value", **whole}],
-        quality=[_quality(rule) for rule in version.rules],
+        quality=[_quality(rule, hidden) for rule in version.rules],
         customProperties=_custom(
             contractVersion=version.number,
             state=version.state,
             schemaFormat=version.schema.format.lower(),
+            framing=version.framing,
             onlyMonitored=output.topic == contract.source or None,
             envelopeProtection=envelope,
         ),
     )
 
 
-def _quality(rule: Rule) -> dict[str, Any]:
+def _quality(rule: Rule, hidden: set[str]) -> dict[str, Any]:
+    if any(overlaps(read, path) for read in paths_read(rule.expression) for path in hidden):
+        # Run on the topic's own records, it would fail for values that passed.
+        said = f"{rule.doc} Checked before protection: {rule.expression.source}".strip()
+        return {"name": rule.name, "type": "text", "description": said}
     return stated(
         name=rule.name,
         description=rule.doc,

@@ -1,13 +1,16 @@
 """A contract as an OpenLineage job event, with column-level lineage."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeAlias
 
-from gateway.contract.lineage import Lineage
+from gateway.contract.lineage import Derivation, Lineage
 from gateway.contract.model import Contract, Output
 from gateway.contract.places import Place
 from gateway.exchange.fields import protection, stated, tagged_envelope
 from gateway.schema.types import describe
+
+# For each source field, its transformations in order: type, subtype, description and whether it masks.
+_Inputs: TypeAlias = dict[str, dict[tuple[str, str, str, bool], None]]
 
 _SPEC = "https://openlineage.io/spec"
 _PRODUCER = "urn:kafka-contract-gateway"
@@ -22,14 +25,15 @@ _FACET_VERSIONS = {
 
 
 def to_openlineage(contract: Contract, bootstrap: str, now: datetime) -> dict[str, Any]:
-    namespace, lineage = f"kafka://{bootstrap.split(',')[0].strip()}", Lineage(contract)
-    accepted = [leaf for version in contract.versions.values() for leaf in Place(version.type).leaves()]
-    accepted += [place for output in contract.topics for place in tagged_envelope(output)]
+    namespace = f"kafka://{bootstrap.split(',')[0].strip()}"
+    accepted = [leaf for output in contract.topics for each in output.by_event for leaf in _leaves(each)]
     outputs = []
     for output in contract.written_outputs:
-        leaves = [*Place(output.version.type).leaves(), *tagged_envelope(output)]
-        columns = _Columns(contract, namespace, lineage, output).facet(leaves)
-        facets = {**_dataset_facets(leaves), "columnLineage": columns}
+        columns = _Columns({"namespace": namespace, "name": contract.source})
+        for event in contract.by_event:
+            columns.add(event, next(each for each in event.outputs if each.topic == output.topic))
+        leaves = [leaf for each in output.by_event for leaf in _leaves(each)]
+        facets = {**_dataset_facets(leaves), "columnLineage": columns.facet()}
         outputs.append({"namespace": namespace, "name": output.topic, "facets": facets})
     job_type = _facet("JobTypeJobFacet", processingType="STREAMING", integration="GATEWAY", jobType="JOB")
     return {
@@ -73,53 +77,48 @@ def _dataset_facets(leaves: list[Place]) -> dict[str, Any]:
     )
 
 
+def _leaves(output: Output) -> list[Place]:
+    return [*Place(output.version.type).leaves(), *tagged_envelope(output)]
+
+
 class _Columns:
     """One output's fields in terms of the source's, in every version that can reach it."""
 
-    def __init__(self, contract: Contract, namespace: str, lineage: Lineage, output: Output) -> None:
-        self._contract, self._namespace, self._lineage, self._output = contract, namespace, lineage, output
-        self._routes = list(lineage.routes_to(output.version).values())
+    def __init__(self, source: dict[str, str]) -> None:
+        self._source = source
+        self._fields: dict[str, _Inputs] = {}
+        self._filters: _Inputs = {}
 
-    def facet(self, leaves: list[Place]) -> dict[str, Any]:
-        derivations = [self._lineage.along(route) for route in self._routes]
-        found: dict[str, dict[str, list[dict[str, Any]]]] = {}
-        for leaf in leaves:
-            policy = protection(self._contract, self._output, leaf)
-            ways = [
-                (s, d[leaf.path].expressions)
-                for d in derivations
-                if leaf.path in d
-                for s in sorted(d[leaf.path].sources)
-            ]
-            for source, expressions in [(leaf.path, ())] if leaf.path.startswith("$") else ways:
-                steps = [*expressions, *filter(None, [policy])]
-                transformation = stated(
-                    type="DIRECT",
-                    subtype="TRANSFORMATION" if steps else "IDENTITY",
-                    description=", then ".join(steps),
-                    masking=policy is not None,
-                )
-                known = found.setdefault(leaf.path, {}).setdefault(source, [])
-                known += [transformation] * (transformation not in known)
-        fields = {_column(path): {"inputFields": self._inputs(each)} for path, each in found.items()}
-        return _facet("ColumnLineageDatasetFacet", fields=fields, dataset=self._inputs(self._filters()))
+    def add(self, contract: Contract, output: Output) -> None:
+        lineage, leaves = Lineage(contract), _leaves(output)
+        for route in lineage.routes_to(output.version).values():
+            derivations = lineage.along(route)
+            for leaf in leaves:
+                policy = protection(contract, output, leaf)
+                # A key or header is not migrated.
+                derivation = derivations.get(leaf.path) or Derivation(frozenset({leaf.path}))
+                steps = [*derivation.expressions, *filter(None, [policy])]
+                subtype = "TRANSFORMATION" if steps else "IDENTITY"
+                for source in sorted(derivation.sources):
+                    ways = self._fields.setdefault(leaf.path, {}).setdefault(source, {})
+                    ways["DIRECT", subtype, ", then ".join(steps), policy is not None] = None
+            # A rule decides which records arrive, by the fields that it reads.
+            for source, rule in lineage.ruled(route):
+                self._filters.setdefault(source, {})["INDIRECT", "FILTER", rule, False] = None
 
-    def _filters(self) -> dict[str, list[dict[str, Any]]]:
-        """A rule decides which records arrive, by the fields that it reads."""
-        rules: dict[str, dict[str, None]] = {}
-        for route in self._routes:
-            for source, name in self._lineage.ruled(route):
-                rules.setdefault(source, {})[name] = None
-        return {
-            source: [
-                {"type": "INDIRECT", "subtype": "FILTER", "description": name, "masking": False}
-                for name in names
-            ]
-            for source, names in rules.items()
-        }
+    def facet(self) -> dict[str, Any]:
+        fields = {_column(path): {"inputFields": self._inputs(each)} for path, each in self._fields.items()}
+        return _facet("ColumnLineageDatasetFacet", fields=fields, dataset=self._inputs(self._filters))
 
-    def _inputs(self, sources: dict[str, list[dict[str, Any]]]) -> list[dict[str, Any]]:
-        dataset = {"namespace": self._namespace, "name": self._contract.source}
+    def _inputs(self, inputs: _Inputs) -> list[dict[str, Any]]:
         return [
-            {**dataset, "field": _column(path), "transformations": each} for path, each in sources.items()
+            {
+                **self._source,
+                "field": _column(path),
+                "transformations": [
+                    stated(type=type_, subtype=subtype, description=description, masking=masking)
+                    for type_, subtype, description, masking in ways
+                ],
+            }
+            for path, ways in inputs.items()
         ]

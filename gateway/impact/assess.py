@@ -10,7 +10,7 @@ from gateway.contract.schema_files import schema_paths
 from gateway.contract.source import read_text
 from gateway.impact.chains import can_read, passed_on
 from gateway.impact.changes import topic_changes
-from gateway.impact.model import Change, ConsumerImpact, ContractImpact, Impact, TopicImpact
+from gateway.impact.model import Change, ConsumerImpact, ContractImpact, Impact, Status, TopicImpact
 from gateway.impact.order import deploy_order
 
 # A consumer that uses the field cannot go on as it is.
@@ -22,10 +22,11 @@ def assess(earlier: Sequence[Reading], current: Sequence[Reading], against: str)
     olds, news = ({r.contract.name: r for r in each if r.contract} for each in (earlier, current))
     was, now = _outputs(olds), _outputs(news)
     changes: dict[str, list[Change]] = {}
-    contracts, consumers = [], []
+    contracts: list[ContractImpact] = []
+    consumers: list[ConsumerImpact] = []
     for name, writer in _upstream_first(olds, news):
         old, new = olds.get(name), news.get(name)
-        before, after = old and old.contract, new and new.contract
+        before, after = old.contract if old else None, new.contract if new else None
         contract = after or before
         assert contract is not None
         own = topic_changes(before, after) if old is not new else {}
@@ -33,13 +34,13 @@ def assess(earlier: Sequence[Reading], current: Sequence[Reading], against: str)
         arriving = changes.get(contract.source, []) if writer else []
         for topic, passed in passed_on(after, arriving).items() if after else ():
             own.setdefault(topic, []).extend(passed)
-        source, past = now.get(contract.source), was.get(contract.source)
+        read_before = reads_now = True
+        past, source = was.get(contract.source), now.get(contract.source)
         # What it could not read before, by this measure, is no doing of this change.
-        could = bool(arriving and past and before and can_read(before, past[1], ()))
-        read_before, reads_now = (
-            not (could and after and each) or can_read(each, source and source[1], arriving)
-            for each in (before, after)
-        )
+        if arriving and past and before and after and can_read(before, past[1], ()):
+            written = source[1] if source else None
+            read_before = before.source != after.source or can_read(before, written, arriving)
+            reads_now = can_read(after, written, arriving)
         own = {topic: each for topic, each in own.items() if each}
         if old is new and not own and reads_now:
             continue
@@ -49,13 +50,7 @@ def assess(earlier: Sequence[Reading], current: Sequence[Reading], against: str)
                 name=name,
                 owner=contract.owner,
                 source=contract.source,
-                status="downstream"
-                if old is new
-                else "changed"
-                if old and new
-                else "added"
-                if new
-                else "removed",
+                status=_status(old, new),
                 references=_changed_references(old, new) if old and new and old is not new else (),
                 upstream=writer if arriving else None,
                 read_before=read_before,
@@ -71,6 +66,12 @@ def assess(earlier: Sequence[Reading], current: Sequence[Reading], against: str)
         undeclared_groups=None,
         order=deploy_order(contracts, consumers),
     )
+
+
+def _status(old: Reading | None, new: Reading | None) -> Status:
+    if old and new:
+        return "downstream" if old is new else "changed"
+    return "added" if new else "removed"
 
 
 def _outputs(readings: Mapping[str, Reading]) -> dict[str, tuple[Contract, Output]]:
@@ -118,14 +119,13 @@ def _upstream_first(
 
 def _changed_references(old: Reading, new: Reading) -> tuple[str, ...]:
     def shared(reading: Reading) -> dict[str, tuple[str, str]]:
-        assert reading.document and reading.contract
+        assert reading.contract
         read = reading.contract.spot.file.read
         return {
             name: (str(path), read_text(path, read))
-            for stated in reading.document.versions.values()
-            for name, path in zip(
-                stated.references.values(), schema_paths(stated, reading.path)[1:], strict=True
-            )
+            for version in reading.contract.versions.values()
+            for each in version.by_event
+            for name, path in zip(each.files[1:], schema_paths(each, reading.path)[1:], strict=True)
         }
 
     before = shared(old)

@@ -1,38 +1,45 @@
 """Carries a topic's changes through the contract that reads it."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from gateway.contract.lineage import Lineage, leaf_paths, overlaps
-from gateway.contract.model import Contract, Output
+from gateway.contract.model import Contract, Output, Version
 from gateway.impact.model import Change
-from gateway.schema.compatibility import compare
+from gateway.schema.compatibility import CONTRACT_POLICY, compare
 
 # These leave every record and value as it was.
-_QUIET = ("added", "default", "started", "deprecated")
+_QUIET = ("added", "renamed", "default", "started", "deprecated")
 
 
 def can_read(contract: Contract, written: Output | None, changes: Sequence[Change]) -> bool:
     """Whether some version takes the records. `changes` say what is new in them."""
-    if written is None:
-        return False
-    added = [each.field for each in changes if each.kind == "added" and contract.undeclared == "reject"]
-    for version in contract.versions.values():
-        found = compare(new=written.version.schema, old=version.schema, level="FORWARD", revision=0)
-        known = leaf_paths(version.type) if added else []
-        if not found and all(any(overlaps(path, leaf) for leaf in known) for path in added):
-            return True
-    return False
+    versions = [each for version in contract.versions.values() for each in version.by_event]
+
+    def reads(version: Version, sent: Version) -> bool:
+        added = [each.field for each in changes if each.kind == "added" and each.event == sent.event]
+        known = leaf_paths(version.type) if added and contract.undeclared == "reject" else None
+        if known is not None and not all(any(overlaps(path, leaf) for leaf in known) for path in added):
+            return False
+        return not compare(
+            new=sent.schema, old=version.schema, level="FORWARD", revision=0, policy=CONTRACT_POLICY
+        )
+
+    return written is not None and all(
+        any(reads(version, sent) for version in versions) for sent in written.version.by_event
+    )
 
 
 def passed_on(contract: Contract, changes: Sequence[Change]) -> dict[str, list[Change]]:
     """Return what changes to the contract's source do to each of its topics."""
-    felt, lineage = [each for each in changes if each.kind not in _QUIET], Lineage(contract)
-    found = {
-        output.topic: list(dict.fromkeys(_through(contract.source, lineage, output, felt)))
-        for output in contract.readable_outputs
-        if felt
-    }
-    return {topic: each for topic, each in found.items() if each}
+    felt = [each for each in changes if each.kind not in _QUIET]
+    found: dict[str, dict[Change, None]] = {}
+    for event in contract.by_event if felt else ():
+        lineage = Lineage(event)
+        for output in event.readable_outputs:
+            for change in _through(contract.source, lineage, output, felt):
+                found.setdefault(output.topic, {})[replace(change, event=event.event)] = None
+    return {topic: list(each) for topic, each in found.items()}
 
 
 def _through(source: str, lineage: Lineage, output: Output, changes: Sequence[Change]) -> Iterator[Change]:

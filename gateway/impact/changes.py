@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
+from gateway.contract.framings import read_alike
 from gateway.contract.lineage import Derivation, Lineage, path_and_above
 from gateway.contract.model import Contract, Output, Version
 from gateway.contract.places import Place
 from gateway.impact.model import Change
 from gateway.pipeline.output_schema import policies_by_path
-from gateway.schema.compatibility import compare
+from gateway.schema.compatibility import CONTRACT_POLICY, compare
 from gateway.schema.formats import normal_form
 from gateway.schema.types import NO_DEFAULT, Array, Enum, Map, Record, Type, Union, describe
 
@@ -23,10 +25,45 @@ def topic_changes(old: Contract | None, new: Contract | None) -> dict[str, list[
     for topic in before.keys() - after:
         if not (new and topic == new.source):
             changes[topic] = [Change(kind="stopped", detail="is no longer written")]
-    if old and new:
-        comparison = _Comparison(old, new)
-        changes |= {t: list(comparison.changes(before[t], after[t])) for t in before.keys() & after}
+    for topic in before.keys() & after:
+        assert old and new
+        changes[topic] = [*_settings(old, new, before[topic], after[topic]), *_by_event(old, new, topic)]
     return {topic: changes[topic] for topic in sorted(changes) if changes[topic]}
+
+
+def _settings(old: Contract, new: Contract, before: Output, after: Output) -> Iterator[Change]:
+    was, now = before.version, after.version
+    if now.state == "deprecated" and (was.state == "live" or was.sunset != now.sunset):
+        sunset = f", and is meant to end on {now.sunset}" if now.sunset else ""
+        yield Change(kind="deprecated", detail=f"is deprecated{sunset}")
+    if was.framing != now.framing:
+        detail = f"framing: {was.framing} → {now.framing}"
+        yield Change(
+            kind="setting", detail=detail, breaks_old_readers=not read_alike(now.framing, was.framing)
+        )
+    if (old.key and normal_form(old.key.schema)) != (new.key and normal_form(new.key.schema)):
+        yield Change(kind="schema", field="$key", detail="its schema is new, gone or another")
+    for name, earlier, later in [
+        ("source", old.source, new.source),
+        ("undeclared", old.undeclared, new.undeclared),
+        ("default_version", old.default_version, new.default_version),
+        ("partition_by", was.partition_by, now.partition_by),
+        ("subjects", was.subjects, now.subjects),
+    ]:
+        if earlier != later:
+            yield Change(kind="setting", detail=f"{name}: {earlier} → {later}")
+
+
+def _by_event(old: Contract, new: Contract, topic: str) -> Iterator[Change]:
+    before, after = ({each.event: each for each in contract.by_event} for contract in (old, new))
+    for event in dict.fromkeys([*after, *before]):
+        if event in before and event in after:
+            found = _Comparison(before[event], after[event]).changes(topic)
+            yield from (replace(each, event=event) for each in found)
+        elif event in after:
+            yield Change(kind="schema", event=event, detail="is a new event type")
+        else:
+            yield Change(kind="removed", event=event, detail="this event type is no longer written")
 
 
 class _Comparison:
@@ -34,13 +71,9 @@ class _Comparison:
         self._old, self._new = old, new
         self._old_lineage, self._new_lineage = Lineage(old), Lineage(new)
 
-    def changes(self, old: Output, new: Output) -> Iterator[Change]:
+    def changes(self, topic: str) -> Iterator[Change]:
+        old, new = _by_topic(self._old)[topic], _by_topic(self._new)[topic]
         yield from _schema_changes(old.version, new.version)
-        if new.version.state == "deprecated" and (
-            old.version.state == "live" or old.version.sunset != new.version.sunset
-        ):
-            sunset = f", and is meant to end on {new.version.sunset}" if new.version.sunset else ""
-            yield Change(kind="deprecated", detail=f"is deprecated{sunset}")
         if new.topic == self._new.source:
             return  # A monitored topic is neither filtered nor protected.
         was, now = policies_by_path(old), policies_by_path(new)
@@ -48,14 +81,6 @@ class _Comparison:
             before, after = was.get(path, "keep"), now.get(path, "keep")
             if before != after and (path.startswith("$") or (path in was and path in now)):
                 yield Change(kind="protection", field=path, detail=f"{before} → {after}")
-        for name, before_, after_ in [
-            ("source", self._old.source, self._new.source),
-            ("undeclared", self._old.undeclared, self._new.undeclared),
-            ("default_version", self._old.default_version, self._new.default_version),
-            ("partition_by", old.version.partition_by, new.version.partition_by),
-        ]:
-            if before_ != after_:
-                yield Change(kind="setting", detail=f"{name}: {before_} → {after_}")
         yield from self._route_changes(old.version, new.version)
 
     def _route_changes(self, old: Version, new: Version) -> Iterator[Change]:
@@ -93,7 +118,7 @@ def _schema_changes(old: Version, new: Version) -> list[Change]:
     if _same_schema(old, new):
         return []
     changes = {each.field: each for each in _field_changes(old.type, new.type)}
-    for finding in compare(new=new.schema, old=old.schema, level="FULL", revision=0):
+    for finding in compare(new=new.schema, old=old.schema, level="FULL", revision=0, policy=CONTRACT_POLICY):
         above = (
             changes[each] for each in reversed(path_and_above(finding.field)) if each and each in changes
         )
@@ -109,6 +134,8 @@ def _schema_changes(old: Version, new: Version) -> list[Change]:
 
 def _same_schema(old: Version, new: Version) -> bool:
     one, other = old.schema, new.schema
+    if describe(one.type) != describe(other.type):
+        return False  # One .proto file can hold both.
     if (one.format, one.text, one.references) == (other.format, other.text, other.references):
         return True
     return one.format == other.format and normal_form(one) == normal_form(other)
@@ -116,31 +143,45 @@ def _same_schema(old: Version, new: Version) -> bool:
 
 def _field_changes(old: Type, new: Type) -> Iterator[Change]:
     before, after = _fields(old), _fields(new)
+    # Protobuf knows a field by its number.
+    arrived = {each.number: path for path, each in after.items() if each.number and path not in before}
+    renamed = {
+        path: arrived[f.number] for path, f in before.items() if f.number in arrived and path not in after
+    }
     for path in dict.fromkeys([*after, *before]):
         if path in before and path in after:
-            if before[path][0] != after[path][0]:
-                yield Change(kind="type", field=path, detail=f"{before[path][0]} → {after[path][0]}")
-            elif before[path] != after[path]:
+            if before[path].type != after[path].type:
+                yield Change(kind="type", field=path, detail=f"{before[path].type} → {after[path].type}")
+            elif before[path].default != after[path].default:
                 yield Change(kind="default", field=path, detail="its default is new, gone or another")
-            continue
-        here, there = (after, before) if path in after else (before, after)
-        # The fields of a record that comes or goes are not listed one by one.
-        if all(each in there or each not in here for each in path_and_above(path)[:-1]):
-            yield Change(kind="added" if path in after else "removed", field=path, detail=here[path][0])
+        elif path in renamed:
+            yield Change(kind="renamed", field=path, detail=f"is now {renamed[path]}, with the same number")
+        elif path not in renamed.values():
+            here, there = (after, before) if path in after else (before, after)
+            # The fields of a record that comes or goes are not listed one by one.
+            if all(each in there or each not in here for each in path_and_above(path)[:-1]):
+                yield Change(kind="added" if path in after else "removed", field=path, detail=here[path].type)
 
 
-def _fields(root: Type) -> dict[str, tuple[str, str]]:
-    """Return each field's type and default. The records of a union can share a path."""
-    types: dict[str, dict[str, None]] = {}
-    defaults: dict[str, str] = {}
+class _Field(NamedTuple):
+    type: str
+    default: str = ""
+    # Its record's path, and its Protobuf number.
+    number: tuple[str, int] | None = None
+
+
+def _fields(root: Type) -> dict[str, _Field]:
+    fields = {} if isinstance(root, Record) else {"": _Field(_signature(root))}
     for place in Place(root).walk():
         if isinstance(record := place.type, Record):
             for member in record.fields.values():
-                path = place.field(record, member).path
-                types.setdefault(path, {})[_signature(member.type)] = None
-                defaults[path] = "" if member.default is NO_DEFAULT else repr(member.default)
-    fields = {path: (" | ".join(each), defaults[path]) for path, each in types.items()}
-    return fields if isinstance(root, Record) else {"": (_signature(root), ""), **fields}
+                path, type_ = place.field(record, member).path, _signature(member.type)
+                # The records of a union can share a path.
+                if path in fields and fields[path].type != type_:
+                    type_ = f"{fields[path].type} | {type_}"
+                default = "" if member.default is NO_DEFAULT else repr(member.default)
+                fields[path] = _Field(type_, default, (place.path, member.number) if member.number else None)
+    return fields
 
 
 def _signature(type_: Type) -> str:

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+Status: TypeAlias = Literal["added", "removed", "changed", "downstream"]
 ChangeKind: TypeAlias = Literal[
-    "added", "removed", "type", "default", "schema", "protection", "mapping", "upstream",
+    "added", "removed", "renamed", "type", "default", "schema", "protection", "mapping", "upstream",
     "rule", "setting", "started", "stopped", "deprecated",
 ]  # fmt: skip
 
@@ -14,10 +15,16 @@ class Change:
     kind: ChangeKind
     # Empty if it concerns the topic as a whole.
     field: str = ""
+    # Empty unless the topic has several event types.
+    event: str = ""
     detail: str
     # Whether the schema before cannot read the records after, and the other way round.
     breaks_old_readers: bool = False
     breaks_old_records: bool = False
+
+    @property
+    def place(self) -> str:
+        return "/".join(filter(None, (self.event, self.field)))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -31,7 +38,7 @@ class ContractImpact:
     name: str
     owner: str
     source: str
-    status: Literal["added", "removed", "changed", "downstream"]
+    status: Status
     # The changed shared files that it uses.
     references: tuple[str, ...]
     # The contract that writes its source, if a change there reaches it.

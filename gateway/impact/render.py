@@ -60,7 +60,7 @@ def _breakage(change: Change) -> str:
 
 
 def _reasons(consumer: ConsumerImpact) -> list[str]:
-    return _few(list(dict.fromkeys(f"{each.field or 'topic'} ({each.kind})" for each in consumer.changes)))
+    return _few(list(dict.fromkeys(f"{each.place or 'topic'} ({each.kind})" for each in consumer.changes)))
 
 
 def _few(names: list[str]) -> list[str]:
@@ -74,7 +74,7 @@ def _text(impact: Impact) -> Iterator[str]:
             yield f"  {topic.topic}"
             for change in topic.changes:
                 broken = f" (breaks {_breakage(change)})" if _breakage(change) else ""
-                where = f"{change.field}: " if change.field else ""
+                where = f"{change.place}: " if change.place else ""
                 yield f"    {change.kind:<10} {where}{change.detail}{broken}"
     yield from ["", "Consumers"] * bool(impact.consumers)
     for each in impact.consumers:
@@ -119,7 +119,7 @@ def _markdown(impact: Impact) -> Iterator[str]:
         "Changes",
         table(
             ["Topic", "Field", "Change", "Detail", "Breaks"],
-            ([code(t), code(c.field), c.kind, code(_short(c.detail)), _breakage(c)] for t, c in changes),
+            ([code(t), code(c.place), c.kind, code(_short(c.detail)), _breakage(c)] for t, c in changes),
         ),
     )
     yield from _section(
