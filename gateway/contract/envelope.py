@@ -88,6 +88,7 @@ def _check_one_registry(contract: Contract) -> None:
 def envelope_clashes(contracts: Sequence[Contract]) -> Iterator[Diagnostic]:
     writers = {output.topic: output for contract in contracts for output in contract.outputs}
     subjects: dict[str, Output] = {}
+    key_owners: dict[str, Contract] = {}
     for contract in contracts:
         upstream = writers.get(contract.source)
         if upstream and not read_alike(upstream.version.framing, contract.source_framing):
@@ -102,4 +103,12 @@ def envelope_clashes(contracts: Sequence[Contract]) -> Iterator[Diagnostic]:
                     "subject-clash",
                     f"the subject {output.subject} already holds a schema of {other.topic}",
                     "rename the record, or use 'subjects: topic-record'",
+                )
+        key = contract.key
+        if key and key.framing != "none" and any(o.version.subjects == "record" for o in contract.outputs):
+            subject = record_name(key.schema)
+            if (owner := key_owners.setdefault(subject, contract)) is not contract:
+                message = f"the subject {subject} already holds the key schema of {owner.name}"
+                yield (contract.spot / "key").diagnostic(
+                    "subject-clash", message, "use 'subjects: topic-record'"
                 )

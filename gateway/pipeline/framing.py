@@ -15,6 +15,8 @@ SCHEMA_ID_HEADER = "__value_schema_id"
 APICURIO_MESSAGE_HEADER = "apicurio.protobuf.type"
 PREFIX_BYTES = 5
 _GUID_PREFIX_BYTES = 17
+_VALUE_SCHEMA_HEADERS = (SCHEMA_ID_HEADER, APICURIO_MESSAGE_HEADER, "apicurio.value.")
+_NOT_FORWARDED = ("gateway.", *_VALUE_SCHEMA_HEADERS)
 
 Part: TypeAlias = Literal["key", "value"]
 
@@ -67,11 +69,11 @@ def last_header(headers: Headers | None, name: str) -> bytes | None:
 
 def forwarded_headers(headers: Headers) -> list[tuple[str, bytes | None]]:
     """Leave out those about the incoming bytes: a stale schema ID would override the new prefix."""
-    return [each for each in headers if not (names_value_schema(each[0]) or each[0].startswith("gateway."))]
+    return [each for each in headers if not each[0].startswith(_NOT_FORWARDED)]
 
 
 def names_value_schema(header: str) -> bool:
-    return header in (SCHEMA_ID_HEADER, APICURIO_MESSAGE_HEADER) or header.startswith("apicurio.value.")
+    return header.startswith(_VALUE_SCHEMA_HEADERS)
 
 
 def names_key_schema(header: str) -> bool:

@@ -225,8 +225,9 @@ def _key_holds(key: bytes, text: bytes, avro: bytes) -> bool:
         # A short encoding turns up inside another field by chance, and a short number is any text's.
         if any(len(each) >= _MIN_EXPOSED_HEADER_BYTES and each in body for each in encodings):
             return True
-        # Protobuf has a field's tag before the value, and perhaps a message index.
-        alone = encodings and (body == encodings[0] or encodings[1] in (body[1:], body[2:]))
+        # Protobuf has the first field's tag before the value, and perhaps a message index.
+        tag = b"\x08" if is_number else b"\n"
+        alone = encodings and body in (encodings[0], tag + encodings[1], b"\0" + tag + encodings[1])
         if alone and not (body is key and (is_number or key[:1] > b"\x1f")):
             return True
         if (text in body or b"\\" in body) and text in _json_leaves(body):

@@ -34,6 +34,6 @@ def record_name(schema: Schema) -> str:
     """Return the name that serializers give subjects by, or "" for a schema that has none."""
     if schema.format != "JSON":
         return getattr(schema.type, "name", "")
-    document = json.loads(schema.text)
+    document = json.loads(schema.text, parse_int=float)
     title = document.get("title") if isinstance(document, dict) else None
     return title if isinstance(title, str) else ""

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from gateway.contract.framings import LAYOUTS
-from gateway.contract.model import Contract, Output
+from gateway.contract.model import Contract, Output, Version
 from gateway.contract.schema_files import self_contained
 from gateway.pipeline.keys import Keys
 from gateway.pipeline.output_schema import output_schema, policies_by_path
@@ -79,21 +79,19 @@ class ContractSchemas:
         registered = self._registry.schema(identifier)
         return _parsed(registered) if registered else None
 
+    def _history(self, version: Version) -> list[Schema]:
+        contract = self._contract
+        # Producers register what they like under the source's subject.
+        if version.topic == contract.source or "none" in (contract.source_framing, version.framing):
+            return []
+        outputs = Output(topic=version.topic, version=version, policies={}).by_event
+        return [_parsed(found) for each in outputs for found in self._registry.revisions(each.subject)]
+
     def pipeline(self, outputs: Sequence[Output]) -> Pipeline:
         """The values of an output that is not published can be compared, and not written."""
         contract = self._contract
         if self._revisions is None:
-            self._revisions = {
-                output.version.number: [
-                    _parsed(found)
-                    for each in output.by_event
-                    for found in self._registry.revisions(each.subject)
-                ]
-                # Not the source's: producers register what they like under its subject.
-                for output in contract.outputs
-                if output.topic == output.version.topic
-                and "none" not in (contract.source_framing, output.version.framing)
-            }
+            self._revisions = {number: self._history(each) for number, each in contract.versions.items()}
         return Pipeline(
             contract,
             outputs,

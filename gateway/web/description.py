@@ -50,21 +50,25 @@ def describe_contract(contract: Contract) -> Description:
 def _version(contract: Contract, version: Version) -> VersionDescription:
     envelope = {"$key": version.envelope_tags.key}
     envelope |= {f"$headers.{name}": tags for name, tags in version.envelope_tags.headers.items()}
-    leaves = list(islice(Place(version.type).leaves(), MAX_FIELDS + 1))
-    origins = Origins(version.upgrade) if version.upgrade else None
+    every = ((each, leaf) for each in version.by_event for leaf in Place(each.type).leaves())
+    leaves = list(islice(every, MAX_FIELDS + 1))
+    origins = {each: Origins(each.upgrade) for each in version.by_event if each.upgrade}
     outputs = [output for output in contract.outputs if output.version is version]
 
     def field(path: str, type_: str, tags: frozenset[str], origin: Origin | None) -> FieldDescription:
         policies = {output.topic: output.policy(tags) for output in outputs if tags}
         return FieldDescription(path=path, type=type_, tags=sorted(tags), policies=policies, origin=origin)
 
-    def origin_of(path: str) -> Origin | None:
-        if origins is None:
+    def origin_of(event: Version, path: str) -> Origin | None:
+        if event not in origins:
             return None
-        found = origins.of(path)
+        found = origins[event].of(path)
         return Origin(kind=found.kind, paths=list(filter(None, found.paths)), expression=found.expression)
 
-    fields = [field(p.path, describe(p.type), p.tags, origin_of(p.path)) for p in leaves[:MAX_FIELDS]]
+    fields = [
+        field(f"{v.event}/{p.path}" if v.event else p.path, describe(p.type), p.tags, origin_of(v, p.path))
+        for v, p in leaves[:MAX_FIELDS]
+    ]
     fields += [field(path, "bytes", tags, None) for path, tags in envelope.items() if tags]
     return VersionDescription(
         number=version.number, topic=version.topic, fields=fields, truncated=len(leaves) > MAX_FIELDS

@@ -25,7 +25,10 @@ def edit(folder, old, new):
 def test_the_example_contract_is_clean_and_ready_to_run():
     report = check_folder(ROOT / "contracts")
 
-    assert (report.findings, [each.name for each in report.contracts]) == ((), ["orders"])
+    assert (report.findings, [each.name for each in report.contracts]) == (
+        (),
+        sorted(path.name for path in (ROOT / "contracts").iterdir()),
+    )
 
 
 def test_each_format_gives_the_place_the_code_and_the_fix(orders, monkeypatch):

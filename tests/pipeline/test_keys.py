@@ -113,3 +113,10 @@ def test_no_framing_hides_a_protected_value_in_the_key(tmp_path, frame, spell, s
 
     assert running.refused(value, frame(spell(secret))) == [("exposed-in-key", "email")]
     assert running.sent(value, frame(spell(b"other")))
+
+
+def test_a_numeric_key_is_not_taken_for_a_protected_number_that_ends_it(tmp_path):
+    schema = record(age=tagged("int", "R"))
+    running = Worker(load(tmp_path, schema), Shelf(schema))
+
+    assert running.sent(encode(schema, {"age": 25}, 1), (7 * 256 + 25).to_bytes(8))

@@ -66,3 +66,15 @@ def test_a_format_with_no_checker_is_stored_and_a_missing_reference_is_not(clien
     assert client.register_schema(unique, schema(TEXT | {"format": "phone"}))
     with pytest.raises(SchemaRegistryError, match="never fetched"):
         client.register_schema(unique, schema({"$ref": "other.json"}))
+
+
+def test_what_cannot_be_compared_is_not_called_compatible(http, unique):
+    def request(least):
+        schema = {"if": {"required": ["a"]}, "then": {"minProperties": least}}
+        return {"schemaType": "JSON", "schema": json.dumps(schema)}
+
+    http("POST", f"/subjects/{unique}/versions", request(1))
+    answer = http("POST", f"/compatibility/subjects/{unique}/versions?verbose=true", request(2))[1]
+
+    assert not answer["is_compatible"] and answer["messages"]
+    assert http("POST", f"/subjects/{unique}/versions", request(2))[0] == 409
