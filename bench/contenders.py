@@ -10,6 +10,7 @@ from pathlib import Path
 from gateway.local import toolchain
 from gateway.local.broker import KAFKA_VERSION
 from gateway.local.toolchain import Progress
+from gateway.schema.model import Format
 
 GATEWAY = (sys.executable, "-m", "gateway")
 
@@ -32,6 +33,7 @@ class Launch:
     listen: str
     job_file: Path
     progress: Progress
+    format: Format = "AVRO"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -52,6 +54,12 @@ def _gateway(launch: Launch) -> Sequence[str | Path]:
 
 def _python_peer(module: str, launch: Launch) -> Sequence[str | Path]:
     return [sys.executable, "-m", f"bench.peers.{module}", launch.job_file]
+
+
+def _handwritten(launch: Launch) -> Sequence[str | Path]:
+    return _python_peer(
+        "handwritten" if launch.format == "AVRO" else f"handwritten_{launch.format.lower()}", launch
+    )
 
 
 def _streams(form: str, launch: Launch) -> Sequence[str | Path]:
@@ -80,7 +88,7 @@ CONTENDERS = {
     for contender in (
         Contender(name="gateway", command=_gateway, is_gateway=True),
         Contender(name="floor", command=partial(_python_peer, "floor"), only_copies=True),
-        Contender(name="handwritten", command=partial(_python_peer, "handwritten")),
+        Contender(name="handwritten", command=_handwritten),
         Contender(name="serdes", command=partial(_python_peer, "serdes"), most_records=5000),
         Contender(name="streams-cel", command=partial(_streams, "cel"), needs_java=True),
         Contender(name="streams-java", command=partial(_streams, "java"), needs_java=True),

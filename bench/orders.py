@@ -1,24 +1,21 @@
 """The reference job: version 1 orders, 1% of them bad, written as both versions."""
 
-import io
-import json
 import random
 import uuid
 import zlib
 from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from functools import partial
 from itertools import count
-from pathlib import Path
 from typing import Any
 
-import fastavro
-
+from bench.formats import CODECS, CONTRACT, Codec
 from bench.peers.protection import Protection
 from bench.workload import PARTITIONS, SECRET, Headers, Record, Workload
 
-CONTRACT = Path(__file__).parent.parent / "contracts" / "orders"
 BAD_SHARE = 0.01
 
-_V1, _V2 = (json.loads((CONTRACT / name).read_text()) for name in ("v1.avsc", "v2.avsc"))
+_FIRST_ORDER = datetime.fromtimestamp(1_798_000_000, UTC)
 _GIVEN = ("Ana", "Bo", "Chidi", "Élodie", "Giovanni", "Min-jun", "Priyanka", "Zoë", "서연")
 _FAMILY = ("", " Kim", " Müller", " Okafor", " Silva", " Smith", " van der Berg", " Wiśniewska")
 _DOMAINS = ("example.com", "example.org", "mail.example.net")
@@ -33,7 +30,7 @@ _FAULTS: tuple[dict[str, Any] | None, ...] = (
 )
 
 
-def _order(rng: random.Random, created_at: int) -> dict[str, Any]:
+def _order(rng: random.Random, created_at: datetime) -> dict[str, Any]:
     customer = rng.randrange(10_000_000)
     items: list[dict[str, Any]] = [
         {
@@ -57,24 +54,19 @@ def _order(rng: random.Random, created_at: int) -> dict[str, Any]:
     }
 
 
-def encode(schema: Any, value: Any) -> bytes:
-    buffer = io.BytesIO()
-    fastavro.schemaless_writer(buffer, schema, value)
-    return buffer.getvalue()
-
-
-def _generate(seed: int, start_ms: int) -> Iterator[tuple[Record, dict[str, bytes] | None]]:
+def _generate(
+    v1: Codec, v2: Codec, seed: int, start_ms: int
+) -> Iterator[tuple[Record, dict[str, bytes] | None]]:
     rng = random.Random(seed)
     protection = Protection(SECRET)
-    v1, v2 = fastavro.parse_schema(_V1), fastavro.parse_schema(_V2)
     for index in count():
-        order = _order(rng, 1_798_000_000_000 + index)
+        order = _order(rng, _FIRST_ORDER + timedelta(milliseconds=index))
         outputs = None
         if rng.random() < BAD_SHARE:
             fault = rng.choice(_FAULTS)
-            payload = encode(v1, order | fault) if fault else encode(v1, order)[:-3]
+            payload = v1.encode(order | fault) if fault else v1.encode(order)[:-3]
         else:
-            payload = encode(v1, order)
+            payload = v1.encode(order)
             name, email = protection.mask(order["customer_name"]), protection.hash(order["email"])
             upgraded = order | {
                 "id": order["order_id"],
@@ -83,20 +75,26 @@ def _generate(seed: int, start_ms: int) -> Iterator[tuple[Record, dict[str, byte
                 "total": {"cents": order["total_cents"], "currency": order["currency"]},
             }
             outputs = {
-                "orders": encode(v1, order | {"customer_name": name, "email": email}),
-                "orders.v2": encode(v2, upgraded),
+                "orders": v1.encode(order | {"customer_name": name, "email": email}),
+                "orders.v2": v2.encode(upgraded),
             }
         key = order["order_id"].encode()
         headers: Headers = [("trace-id", rng.randbytes(8).hex().encode())]
         yield Record(zlib.crc32(key) % PARTITIONS, key, start_ms + index, headers, payload), outputs
 
 
-ORDERS = Workload(
-    name="orders",
-    contract=CONTRACT,
-    source="orders.raw",
-    dead_letters="orders.dlq",
-    source_schema=_V1,
-    output_schemas={"orders": _V1, "orders.v2": _V2},
-    generate=_generate,
-)
+def _workload(codec: type[Codec]) -> Workload:
+    v1, v2 = codec(1), codec(2)
+    return Workload(
+        name="orders",
+        contract=CONTRACT,
+        source="orders.raw",
+        dead_letters="orders.dlq",
+        source_schema=v1,
+        output_schemas={"orders": v1, "orders.v2": v2},
+        generate=partial(_generate, v1, v2),
+    )
+
+
+WORKLOADS = {format_.lower(): _workload(codec) for format_, codec in CODECS.items()}
+ORDERS = WORKLOADS["avro"]

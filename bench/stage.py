@@ -19,6 +19,7 @@ from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
 from ruamel.yaml import YAML
 
 from bench.contenders import GATEWAY, Contender, Launch
+from bench.formats import Codec, switch_format
 from bench.peers.protection import derive_key
 from bench.workload import PARTITIONS, SECRET, Record, Workload
 from gateway.cluster import Cluster
@@ -69,7 +70,9 @@ class Stage:
             listen=f"{LOOPBACK}:{free_port()}",
             job_file=self._folder / "job.json",
             progress=progress,
+            format=workload.source_schema.format,
         )
+        switch_format(self._launch.contract, workload.source_schema.format)
         self._url = f"http://{self._launch.listen}"
         self.registry = stack.enter_context(SchemaRegistryClient({"url": self._url}))
         self.cluster.ensure_topic(workload.source, partitions=PARTITIONS, config=setup.source_config)
@@ -82,7 +85,7 @@ class Stage:
     def _start(self, command: Sequence[str | Path]) -> Child:
         log = self._folder / f"{time.monotonic_ns()}.log"
         with log.open("wb") as output:
-            child = Child(command, output=output, env=_environment(), cwd=ROOT)
+            child = Child(command, output=output, env=environment(), cwd=ROOT)
         self._stack.callback(child.kill)
         self._logs[child] = log
         return child
@@ -123,7 +126,7 @@ class Stage:
         """Run `gateway migrate verify`, and return how many source records it proved."""
         options = ["--bootstrap", self._launch.bootstrap, "--registry", "embedded", "--format", "json"]
         command = [*GATEWAY, "migrate", "verify", str(self._launch.contract), *options, *flags]
-        done = subprocess.run(command, env=_environment(), cwd=ROOT, capture_output=True, text=True)
+        done = subprocess.run(command, env=environment(), cwd=ROOT, capture_output=True, text=True)
         if done.returncode:
             raise BenchError(f"verify ended with exit code {done.returncode}:\n{done.stdout}{done.stderr}")
         return int(json.loads(done.stdout)["source_records"])
@@ -145,6 +148,7 @@ class Stage:
         job = {
             "bootstrap": launch.bootstrap,
             "registry": self._url,
+            "format": launch.format,
             "group": self._group,
             "commit_interval_ms": PEER_COMMIT_INTERVAL_MS,
             "tuned": self._setup.tuned,
@@ -164,32 +168,18 @@ class Stage:
         launch.job_file.write_text(json.dumps(job))
         return self._start(self.contender.command(launch))
 
-    def _register(self, topic: str, schema: Mapping[str, Any]) -> dict[str, Any]:
-        schema_id = self.registry.register_schema(f"{topic}-value", Schema(json.dumps(schema), "AVRO"))
-        return {"id": schema_id, "schema": schema}
+    def _register(self, topic: str, schema: Codec) -> dict[str, Any]:
+        schema_id = self.registry.register_schema(f"{topic}-value", Schema(schema.text, schema.format))
+        return {"id": schema_id, "schema": schema.for_peers}
 
     def _answers(self, path: str) -> bool:
         return self._get(path) is not None
 
     def _get(self, path: str) -> Any:
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with suppress(OSError), direct.open(self._url + path, timeout=5) as reply:
-            return json.load(reply)
-        return None
+        return get_json(self._url + path)
 
     def _await(self, read: Callable[[], object], goal: object) -> None:
-        """Wait for a reading to reach its goal, for as long as it keeps changing."""
-        last, changed_at = None, time.monotonic()
-        while (reading := read()) != goal:
-            if reading != last:
-                last, changed_at = reading, time.monotonic()
-            for child, log in self._logs.items():
-                if not child.running:
-                    raise BenchError(f"a process ended with exit code {child.wait()}:\n{last_lines(log)}")
-            if time.monotonic() - changed_at > STALL_TIMEOUT_S:
-                logs = "\n".join(map(last_lines, self._logs.values()))
-                raise BenchError(f"no progress for {STALL_TIMEOUT_S} s:\n{logs}")
-            time.sleep(POLL_INTERVAL_S)
+        await_reading(read, goal, self._logs)
 
     def send(self, producer: Producer, records: Iterable[Record], *, wait: bool = True) -> None:
         topic = self.workload.source
@@ -235,7 +225,31 @@ class Stage:
         return sum(sum(each.cpu_times()[:4]) for each in (parent, *parent.children(recursive=True)))
 
 
-def _environment() -> dict[str, str]:
+def get_json(url: str) -> Any:
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with suppress(OSError), direct.open(url, timeout=5) as reply:
+        return json.load(reply)
+    return None
+
+
+def await_reading(
+    read: Callable[[], object], goal: object, logs: Mapping[Child, Path], interval_s: float = POLL_INTERVAL_S
+) -> None:
+    """Wait for a reading to reach its goal, for as long as it keeps changing."""
+    last, changed_at = None, time.monotonic()
+    while (reading := read()) != goal:
+        if reading != last:
+            last, changed_at = reading, time.monotonic()
+        for child, log in logs.items():
+            if not child.running:
+                raise BenchError(f"a process ended with exit code {child.wait()}:\n{last_lines(log)}")
+        if time.monotonic() - changed_at > STALL_TIMEOUT_S:
+            tails = "\n".join(map(last_lines, logs.values()))
+            raise BenchError(f"no progress for {STALL_TIMEOUT_S} s:\n{tails}")
+        time.sleep(interval_s)
+
+
+def environment() -> dict[str, str]:
     # The user's own GATEWAY_* settings would change what is measured.
     kept = {name: value for name, value in os.environ.items() if not name.startswith("GATEWAY_")}
     return kept | {"GATEWAY_SECRET": SECRET}

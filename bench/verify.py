@@ -1,19 +1,17 @@
 """Compare what a contender committed with the right result. All that pass agree with each other."""
 
-import io
-import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-import fastavro
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, TopicPartition
-from fastavro.schema import to_parsing_canonical_form
 
-from bench.orders import encode
+from bench.formats import Codec
 from bench.stage import STALL_TIMEOUT_S, BenchError, Stage
 from bench.workload import SOURCE_HEADER, Dataset, Record, digest
 from gateway.cluster import Cluster
+from gateway.schema.codecs import same_shape
+from gateway.schema.formats import parse_schema
 
 
 def verify(stage: Stage, dataset: Dataset) -> int:
@@ -48,21 +46,22 @@ def _verify_output(
     dataset: Dataset,
     topic: str,
     like: str,
-    schema: Mapping[str, Any],
+    schema: Codec,
     bad: set[tuple[int, int]],
 ) -> None:
     """Check that `topic` has each good record once, in order, as the dataset has it for topic `like`."""
 
     @cache
     def require_schema(frame: bytes) -> None:
-        written = json.loads(stage.registry.get_schema(int.from_bytes(frame[1:])).schema_str or "null")
-        if frame[0] != 0 or to_parsing_canonical_form(written) != to_parsing_canonical_form(dict(schema)):
+        written = stage.registry.get_schema(int.from_bytes(frame[1:])).schema_str or ""
+        if frame[0] != 0 or not same_shape(
+            *(parse_schema(schema.format, each) for each in (written, schema.text))
+        ):
             raise BenchError(f"{topic} is written with another schema")
 
     def good_offsets(partition: int) -> Iterator[int]:
         return (offset for offset in range(stage.sent[partition]) if (partition, offset) not in bad)
 
-    parsed = fastavro.parse_schema(dict(schema))
     pending = [good_offsets(partition) for partition in range(len(stage.sent))]
     for message in _committed(stage.cluster, topic):
         partition, value = message.partition(), message.value()
@@ -74,10 +73,10 @@ def _verify_output(
         headers = [header for header in message.headers() if not header[0].startswith("gateway.")]
         record = Record(partition, message.key(), message.timestamp()[1], headers, value[5:])
         expected = dataset.digests[like, partition][offset]
-        # Equal bytes are equal values. Avro can write a value in several ways, so others are decoded.
+        # Equal bytes are equal values. A format can write a value in several ways, so others are decoded.
         if (
             digest(record, record.payload) != expected
-            and digest(record, _rewrite(parsed, record)) != expected
+            and digest(record, schema.rewrite(record.payload)) != expected
         ):
             raise BenchError(f"{topic} has a wrong value, key, timestamp or header for {origin}")
     for partition, offsets in enumerate(pending):
@@ -87,16 +86,6 @@ def _verify_output(
 
 def _origin(stage: Stage, partition: int, index: int) -> str:
     return f"{stage.workload.source}/{partition}/{stage.offset_of(partition, index)}"
-
-
-def _rewrite(schema: Any, record: Record) -> bytes:
-    """Return the payload as fastavro would write its value, or nothing if it holds no one value."""
-    reader = io.BytesIO(record.payload)
-    try:
-        value = fastavro.schemaless_reader(reader, schema, None)
-    except (EOFError, ValueError, IndexError, OverflowError):
-        return b""
-    return b"" if reader.read(1) else encode(schema, value)
 
 
 def _source_of(message: Any) -> str:

@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from bench.formats import Codec
 
 PARTITIONS = 6
 SECRET = "a-secret-for-benchmarks-and-nothing-else"
@@ -31,8 +33,8 @@ class Workload:
     contract: Path
     source: str
     dead_letters: str
-    source_schema: Mapping[str, Any]
-    output_schemas: Mapping[str, Mapping[str, Any]]
+    source_schema: Codec
+    output_schemas: Mapping[str, Codec]
     # From a seed and a first timestamp: records, each with its payload for every output, or None if bad.
     generate: Callable[[int, int], Iterator[tuple[Record, Mapping[str, bytes] | None]]]
 

@@ -14,6 +14,8 @@ from bench.peers.protection import Protection
 
 BATCH_RECORDS = 2000
 
+Convert = Callable[[bytes], tuple[bytes, bytes]]
+
 
 class BadRecord(Exception):
     pass
@@ -24,7 +26,11 @@ def read_job() -> dict[str, Any]:
     return job
 
 
-def run(job: dict[str, Any], convert: Callable[[bytes], tuple[bytes, bytes]]) -> None:
+def frame_of(registered: dict[str, Any]) -> bytes:
+    return b"\0" + int(registered["id"]).to_bytes(4)
+
+
+def run(job: dict[str, Any], convert: Convert) -> None:
     """Write each record's two conversions, or a dead letter, exactly once. Any outage is fatal."""
     consumer = Consumer(
         {

@@ -51,13 +51,17 @@ def check_examples(contract: Contract, examples: Mapping[str, ExampleDocument]) 
                 "unknown-name", f"there is no event type {example.event!r}", fix
             )
             continue
-        verdict = _tombstone(contract) if example.input is None else offline.check_value(
-            example_input(contract, name, example),
-            version=example.version,
-            event=example.event,
-            key=None if example.key is None else example.key.encode(),
-            headers=[(header, text.encode()) for header, text in example.headers.items()],
-            timestamp=round(example.timestamp.timestamp() * 1000) if example.timestamp else 0,
+        verdict = (
+            _tombstone(contract)
+            if example.input is None
+            else offline.check_value(
+                example_input(contract, name, example),
+                version=example.version,
+                event=example.event,
+                key=None if example.key is None else example.key.encode(),
+                headers=[(header, text.encode()) for header, text in example.headers.items()],
+                timestamp=round(example.timestamp.timestamp() * 1000) if example.timestamp else 0,
+            )
         )
         yield from _compare_rules(spot, "violations", example.violations, verdict.violations)
         if example.warnings is not None:

@@ -6,10 +6,10 @@ from typing import Any, TypeAlias
 from gateway import cel
 from gateway.codegen import Block, Module
 from gateway.contract.model import Build, Compute, Copy, Default, ForEach, IfPresent, Jsonata, Step
-from gateway.pipeline.decoding import Decode
+from gateway.pipeline.decoding import Decode, Parser
 from gateway.pipeline.framing import original_headers
 from gateway.pipeline.outcome import Headers
-from gateway.pipeline.symbols import Composite, Local, Mark, Symbol, View, Wire
+from gateway.pipeline.symbols import Composite, Decoded, Local, Mark, Symbol, View, Wire
 from gateway.schema.avro.reader import ReaderEmitter
 from gateway.schema.avro.writer import WriterEmitter, is_bare_bytes
 from gateway.schema.convert import Converters, carrier, same_encoding
@@ -74,9 +74,12 @@ def demand_of(expression: cel.Expression) -> Demand:
 class Builder:
     """Serves one generated function, whose parameters are those of a Route."""
 
-    def __init__(self, writer: Type, *, splice: bool, decode: Decode | None = None) -> None:
-        """The input is Avro, unless there is a function to `decode` it."""
+    def __init__(
+        self, writer: Type, *, splice: bool, decode: Decode | None = None, parser: Parser | None = None
+    ) -> None:
+        """The input is Avro, unless there is a function to `decode` it, or a `parser` to make one."""
         self._decode = decode
+        self.parser = parser
         self.module = Module()
         self.constant = self.module.constant
         self.body = self.module.function("route", "data", "start", "key", "headers", "timestamp")
@@ -86,14 +89,15 @@ class Builder:
         self._wire = Wire(self.module, writer, "", self._start, self._end, lazy=splice, cycles=self._cycles)
         self.input: Symbol = Local(self.module, writer, "data[start:]") if self._bare_input else self._wire
         if decode:
-            self.input = Local(self.module, writer, "message")
-            self.input.origin = ()
+            self.input = Decoded(self.module, writer)
         self._writer = WriterEmitter(self.module)
         self._migration = Converters(narrowing=True)
 
     def read_input(self, block: Block) -> None:
         """Call this last: only then is it known what must be read."""
-        if self._decode:
+        if self.parser and isinstance(self.input, Decoded):
+            block.line(f"parsed, message = {self.constant(self.parser(self.input.demand))}(data, start)")
+        elif self._decode:
             block.line(f"message = {self.constant(self._decode)}(data, start)")
         elif not self._bare_input:
             block.line("p = start")
@@ -180,23 +184,22 @@ class Builder:
         """Give a JSON object the explicit nulls and undeclared properties of what it was built from."""
         if not (step.undeclared_from or step.nulls_from):
             return built
-        result = block.assign(built.code(WHOLE))
+        constant, result = self.constant, block.assign(built.code(WHOLE))
+        nulls, undeclared = constant(NULLS), constant(UNDECLARED)
 
         def object_at(copy: Copy) -> str:
-            return f"{self.constant(_object_at)}({scope[copy.path[0]].code(WHOLE)}, {self.constant(copy.path[1:])})"
+            return f"{constant(_object_at)}({scope[copy.path[0]].code(WHOLE)}, {constant(copy.path[1:])})"
 
         for name, holder, origin in step.nulls_from:
-            test = f"{self.constant(is_null)}({result}[{self.constant(name)}])"
+            test = f"{constant(is_null)}({result}[{constant(name)}])"
             if origin.none_means == "either":
-                test += f" and {self.constant(origin.name)} in {object_at(holder)}.get({self.constant(NULLS)}, ())"
+                test += f" and {constant(origin.name)} in {object_at(holder)}.get({nulls}, ())"
             if origin.none_means != "absent":
-                block.line(
-                    f"if {test}: {result}.setdefault({self.constant(NULLS)}, []).append({self.constant(name)})"
-                )
+                block.line(f"if {test}: {result}.setdefault({nulls}, []).append({constant(name)})")
         if step.undeclared_from:
-            key, keep = self.constant(UNDECLARED), self.constant(keep_undeclared)
-            kept = block.assign(f"{object_at(step.undeclared_from)}.get({key})")
-            block.line(f"if {kept}: {result}[{key}] = {keep}({kept}, {self.constant(step.record)})")
+            kept = block.assign(f"{object_at(step.undeclared_from)}.get({undeclared})")
+            checked = f"{constant(keep_undeclared)}({kept}, {constant(step.record)})"
+            block.line(f"if {kept}: {result}[{undeclared}] = {checked}")
         return Local(self.module, step.record, result)
 
     def _source(self, block: Block, step: Copy | Compute, path: str, scope: Scope) -> Symbol:

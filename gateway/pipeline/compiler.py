@@ -129,6 +129,7 @@ class _Compiler:
         self._contract = contract
         self._version = version
         self._writer = writer
+        self._splice = splice
         self._targets = targets
         self._topics = tuple(target.output.topic for target in targets)
         self._keys = keys
@@ -136,7 +137,8 @@ class _Compiler:
             self._decoding, builder = None, Builder(writer.type, splice=splice)
         else:
             self._decoding = Decoding(contract, version, writer, self._topics)
-            builder = Builder(version.type, splice=splice, decode=self._decoding.decode)
+            parser = self._decoding.parser if splice else None
+            builder = Builder(version.type, splice=splice, decode=self._decoding.decode, parser=parser)
         self._builder = builder
         self._constant = builder.constant
         self._skipper = cache(lambda: compile_skipper(builder.input.type))
@@ -249,9 +251,9 @@ class _Compiler:
             value = self._builder.migrate(
                 body, migration.step, versions[new].type, "", {"message": state.value}
             )
-            if versions[new].schema.format == "JSON":
+            if check := json_checker(versions[new].schema):
                 # The type does not hold a value to the schema's limits, and protection would hide a breach.
-                body.line(f"{self._constant(json_checker(versions[new].schema))}({value.code(WHOLE)})")
+                body.line(f"{self._constant(check)}({value.code(WHOLE)})")
         marks = {to: {state.applied.get(path) for path in paths} for to, paths in migration.copies.items()}
         applied = {to: mark for to, each in marks.items() if len(each) == 1 and (mark := each.pop())}
         migrated = _State(value=value, valid=valid, applied=applied)
@@ -283,9 +285,17 @@ class _Compiler:
                 self._body.line(f"{result} = {self._builder.encode(value, target.prefix)}")
         if not is_avro:
             with self._stage(protected, "encode", (output.topic,)):
-                encode = self._constant(output_encoder(self._contract, output))
-                self._body.line(f"{result} = {self._constant(target.prefix)} + {encode}({value.code(WHOLE)})")
+                self._body.line(f"{result} = {self._constant(target.prefix)} + {self._encode(value, output)}")
         return result
+
+    def _encode(self, value: Symbol, output: Output) -> str:
+        if self._splice and output.version.schema.format == "PROTOBUF":
+            from gateway.pipeline.protobuf_splice import write_message
+
+            source = self._version.schema if self._builder.parser else None
+            if written := write_message(self._body, value, output.version.schema, source):
+                return written
+        return f"{self._constant(output_encoder(self._contract, output))}({value.code(WHOLE)})"
 
     def _protect(self, value: Symbol, place: Place, protection: Protection, output: Output) -> Symbol:
         if not protection.changes(place):

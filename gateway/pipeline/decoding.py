@@ -11,6 +11,7 @@ from gateway.schema.model import Schema
 
 # From bytes, and the payload's position, to their value. It raises ValueFault.
 Decode: TypeAlias = Callable[[bytes, int], Any]
+Parser: TypeAlias = Callable[[Demand], Callable[[bytes, int], tuple[Any, Any]]]
 
 MAX_DRIFT_FIELDS = 20
 _FATES = {"drop": ", so it is dropped", "keep": "; only open JSON objects keep it", "reject": ""}
@@ -60,6 +61,8 @@ class Decoding:
         self.noted: set[str] = set()
         schema, policy = version.schema, contract.undeclared
         name: Callable[[str], str]
+        # Where the format has one, what makes a decoder that also gives the parsed message.
+        self.parser: Parser | None = None
         if schema.format == "JSON":
             from gateway.schema.jsonschema import codec
 
@@ -68,9 +71,11 @@ class Decoding:
             )
             name = _some_property
         else:
-            from gateway.schema.protobuf import decode, resolution
+            from gateway.schema.protobuf import decode, model, resolution, shadow
 
             self.decode = decode.decoder(schema, on_unknown=self.noted.update)
+            if shadow.can_be_exact(model.root_of(schema)):
+                self.parser = partial(decode.parser, schema, on_unknown=self.noted.update)
             name = partial(resolution.written_path, reader=schema, writer=writer)
             policy = "drop" if policy == "keep" else policy
         self._drift = lru_cache(64)(lambda paths: drift(map(name, paths), policy, topics))

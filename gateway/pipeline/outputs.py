@@ -28,7 +28,9 @@ def output_encoder(contract: Contract, output: Output) -> Callable[[Any], bytes]
     return compile_encoder(schema)
 
 
-def json_checker(schema: Schema) -> Callable[[Any], None]:
+def json_checker(schema: Schema) -> Callable[[Any], None] | None:
+    if schema.format != "JSON":
+        return None
     from gateway.schema.jsonschema.codec import checker
 
     return checker(schema)

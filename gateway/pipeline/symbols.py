@@ -21,7 +21,7 @@ class Symbol(ABC):
     wire: Wire | None = None
     # A name for its Avro bytes, where they are already computed.
     encoded: str | None = None
-    # Where input is not Avro, the path of the part that this is the unchanged value of. It leads past no null.
+    # The same for input that is not Avro, as a path that leads past no null.
     origin: tuple[str, ...] | None = None
 
     def __init__(self, module: Module, type_: Type) -> None:
@@ -61,6 +61,20 @@ class Local(Symbol):
         return self._name
 
 
+class Decoded(Symbol):
+    """Input that is not Avro. It notes what is asked of it, for a decoder that can build less."""
+
+    origin = ()
+
+    def __init__(self, module: Module, type_: Type) -> None:
+        super().__init__(module, type_)
+        self.demand = Demand()
+
+    def code(self, demand: Demand) -> str:
+        self.demand.include(demand)
+        return "message"
+
+
 class _Member(Symbol):
     def __init__(self, parent: Symbol, name: str) -> None:
         super().__init__(parent.module, _field_type(parent.type, name))
@@ -79,7 +93,7 @@ class View(Symbol):
         super().__init__(inner.module, type_)
         self._inner = inner
         self.wire = inner.wire
-        self.origin = None if accepts_null(inner.type) else inner.origin
+        self.origin = None if accepts_null(inner.type) and not accepts_null(type_) else inner.origin
 
     def code(self, demand: Demand) -> str:
         return self._inner.code(demand)
@@ -95,22 +109,21 @@ class View(Symbol):
 
     @property
     def if_never_null(self) -> Symbol:
-        return self if accepts_null(self._inner.type) else View(self._inner, without_null(self.type))
+        inner = self._inner.if_never_null
+        return self if accepts_null(inner.type) else View(inner, without_null(self.type))
 
 
 class Patched(Symbol):
-    """A record with some fields replaced. All else that it holds stays, as JSON's undeclared properties do."""
+    """A record with some fields replaced. All else stays, JSON's undeclared properties too."""
 
     def __init__(self, base: Symbol, changed: Mapping[str, Symbol]) -> None:
         super().__init__(base.module, base.type)
-        self._base = base
-        self._changed = changed
+        self.base = base
+        self.changed = changed
 
     def code(self, demand: Demand) -> str:
-        entries = [
-            f"{self.module.constant(name)}: {each.code(WHOLE)}" for name, each in self._changed.items()
-        ]
-        return f"{{**{self._base.code(WHOLE)}, {', '.join(entries)}}}"
+        entries = [f"{self.module.constant(name)}: {each.code(WHOLE)}" for name, each in self.changed.items()]
+        return f"{{**{self.base.code(WHOLE)}, {', '.join(entries)}}}"
 
 
 class Composite(Symbol):

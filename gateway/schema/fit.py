@@ -244,9 +244,8 @@ class Fitters:
 def keep_undeclared(properties: dict[str, Any], target: Record) -> dict[str, Any]:
     """One that took the place of a declared field would get past that field's type, rules and protection."""
     if not target.open or not properties.keys().isdisjoint(target.fields):
-        raise ValueFault(
-            "undeclared-field", "the target has no place for an undeclared property that was kept"
-        )
+        message = "the target has no place for an undeclared property; declare it, or use 'undeclared: drop'"
+        raise ValueFault("undeclared-field", message)
     return properties
 
 

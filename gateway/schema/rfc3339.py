@@ -30,7 +30,8 @@ def read_date_time(text: str) -> Timestamp:
             pass
         else:
             seconds = span.days * 86_400 + span.seconds + leap
-            return Timestamp(seconds * _SECOND + int(fraction[:9].ljust(9, "0")), text)
+            if not leap or seconds % 86_400 == 0:
+                return Timestamp(seconds * _SECOND + int(fraction[:9].ljust(9, "0")), text)
     raise ValueFault("wrong-type", "expected an RFC 3339 date-time with a zone, in the years 1 to 9999")
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Final, Literal, TypeAlias
 
@@ -180,6 +180,21 @@ def reachable(*roots: Type) -> Iterator[Type]:
             seen.add(type_)
             yield type_
             pending.extend(reversed(children(type_)))
+
+
+def holders(root: Type, is_sought: Callable[[Type], bool]) -> set[Type]:
+    """Return the sought types inside `root`, and all that hold one at any depth."""
+    parents: dict[Type, list[Type]] = {each: [] for each in reachable(root)}
+    for parent in parents:
+        for child in children(parent):
+            parents[child].append(parent)
+    found: set[Type] = set()
+    pending = list(filter(is_sought, parents))
+    while pending:
+        if (type_ := pending.pop()) not in found:
+            found.add(type_)
+            pending += parents[type_]
+    return found
 
 
 def has_branch_tags(type_: Type) -> bool:

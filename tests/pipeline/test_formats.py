@@ -104,13 +104,11 @@ CEL = {
     },
 }
 _COPIED = '"id": id, "items": [items], "note": note, "at": at'
+_UP = '"customer": {"email": email, "name": name}, "state": $lowercase(status)'
+_DOWN = '"email": customer.email, "name": customer.name, "status": $uppercase(state)'
 JSONATA = {
-    "upgrade": {
-        "$jsonata": f'{{"customer": {{"email": email, "name": name}}, "state": $lowercase(status), {_COPIED}}}'
-    },
-    "downgrade": {
-        "$jsonata": f'{{"email": customer.email, "name": customer.name, "status": $uppercase(state), {_COPIED}}}'
-    },
+    "upgrade": {"$jsonata": f"{{{_UP}, {_COPIED}}}"},
+    "downgrade": {"$jsonata": f"{{{_DOWN}, {_COPIED}}}"},
 }
 
 

@@ -10,6 +10,7 @@ from tests.support.offline import Json, errors, faults, load, obj, offline, pipe
 
 NULLABLE = ["string", "null"]
 OPEN = obj(id="integer", email="string", closed=False)
+TIME = {"type": "string", "format": "date-time"}
 TAGGED = {"tags": {"email": "H"}}
 CONNECT_DECIMAL = {
     "type": "string",
@@ -30,17 +31,22 @@ def run(folder, text, *versions, writer=None, key=None, **top):
 @pytest.mark.parametrize(
     ("stated", "text", "fault"),
     [
-        pytest.param({"type": "string", "format": "date-time"}, '"CANARY week"', ("format", "v"), id="format"),
-        pytest.param({"type": "string", "format": "date-time"}, '"2026-03-01T09:00:00"', ("format", "v"), id="no-zone"),
+        pytest.param(TIME, '"CANARY week"', ("format", "v"), id="format"),
+        pytest.param(TIME, '"2026-03-01T09:00:00"', ("format", "v"), id="no-zone"),
         pytest.param("integer", '1, "v": -1', ("duplicate-key", ""), id="duplicate-key"),
         pytest.param("integer", "1998.9999", ("wrong-type", "v"), id="fraction"),
         pytest.param("boolean", '"false"', ("wrong-type", "v"), id="text-for-bool"),
         pytest.param("string", '"CANARY', ("truncated", ""), id="cut-short"),
         pytest.param("integer", '1} {"v": 2', ("trailing-bytes", ""), id="trailing"),
         pytest.param("string", '"a", "CANARY": 1', ("undeclared-field", ""), id="closed"),
-        pytest.param(obj(contact="string", age="integer"), '{"contact": "CANARY", "age": "x"}', ("wrong-type", "v.age"), id="sibling"),
+        pytest.param(
+            obj(contact="string", age="integer"),
+            '{"contact": "CANARY", "age": "x"}',
+            ("wrong-type", "v.age"),
+            id="sibling",
+        ),
     ],
-)  # fmt: skip
+)
 def test_a_bad_record_is_a_dead_letter_that_quotes_nothing(tmp_path, stated, text, fault):
     assert run(tmp_path, f'{{"v": {text}}}', obj(v=stated)) == ([fault], None)
 
@@ -152,16 +158,29 @@ def test_a_migrated_value_must_meet_the_targets_limits_before_it_is_protected(tm
     [
         pytest.param([(OPEN, TAGGED)], {}, ["undeclared-unstated"], id="open-beside-protect"),
         pytest.param([(OPEN, TAGGED)], {"undeclared": "keep"}, [], id="stated"),
-        pytest.param([(obj(who=OPEN), {"tags": {"who": "R"}})], {"undeclared": "keep"}, ["undeclared-tagged"], id="tagged-open-object"),
-        pytest.param([(obj(email="string", extra={}), TAGGED)], {}, ["untagged-opaque-field"], id="any-value"),
-        pytest.param([(obj(email="string", extra="object"), TAGGED)], {}, ["untagged-opaque-field"], id="any-object"),
-        pytest.param([(obj(email="string", extra={}), TAGGED | {"not_personal": "extra"})], {}, [], id="cleared"),
+        pytest.param(
+            [(obj(who=OPEN), {"tags": {"who": "R"}})],
+            {"undeclared": "keep"},
+            ["undeclared-tagged"],
+            id="tagged-open-object",
+        ),
+        pytest.param(
+            [(obj(email="string", extra={}), TAGGED)], {}, ["untagged-opaque-field"], id="any-value"
+        ),
+        pytest.param(
+            [(obj(email="string", extra="object"), TAGGED)], {}, ["untagged-opaque-field"], id="any-object"
+        ),
+        pytest.param(
+            [(obj(email="string", extra={}), TAGGED | {"not_personal": "extra"})], {}, [], id="cleared"
+        ),
         pytest.param([(obj(extra={}), {"tags": {"extra": "H"}})], {}, ["policy-misfit"], id="hash-of-any"),
-        pytest.param([(obj(extra={}), {"tags": {"extra.email": "H"}})], {}, ["unmatched-tag-path"], id="path-into-any"),
+        pytest.param(
+            [(obj(extra={}), {"tags": {"extra.email": "H"}})], {}, ["unmatched-tag-path"], id="path-into-any"
+        ),
         pytest.param([(obj(extra={}), {"tags": {"extra": "R"}})], {}, [], id="redacted-any"),
         pytest.param([record(a="long")], {"undeclared": "keep"}, ["invalid-value"], id="keep-without-json"),
     ],
-)  # fmt: skip
+)
 def test_what_tags_cannot_reach_must_be_accounted_for(tmp_path, versions, top, expected):
     assert errors(tmp_path, *versions, **top) == expected
 

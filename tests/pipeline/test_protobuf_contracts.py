@@ -1,5 +1,6 @@
 """What Protobuf adds to a contract: message indexes, field numbers, unknown fields and imports."""
 
+from random import Random
 from uuid import UUID
 
 import pytest
@@ -7,7 +8,9 @@ import pytest
 from gateway.pipeline.framing import SCHEMA_ID_HEADER, prefix
 from gateway.pipeline.outputs import published_schema
 from gateway.pipeline.pipeline import Pipeline
-from tests.support.offline import KEYS, errors, faults, load, offline, parse, pipeline, proto
+from gateway.schema.codecs import compile_encoder
+from gateway.schema.generate import generate
+from tests.support.offline import KEYS, decoded, errors, faults, load, offline, parse, pipeline, proto
 
 ORDER = proto("message Order { int32 id = 1; string email = 2; } message Refund { int32 id = 1; }")
 MASKED = ORDER, {"message": "Order", "tags": {"email": "M"}}
@@ -186,3 +189,44 @@ def test_imports_are_found_and_an_output_can_be_read_again(tmp_path):
     for writer in (checker.contract.versions[1].schema, published):
         assert checker.check_bytes(b"\x0a\x08" + CANARY, writer).values == {"v1": {"who": {"email": "C***"}}}
     assert published.type.fields["who"].type.optional_of.fields["email"].protected_by == "mask"
+
+
+def _everything(numbers, more=""):
+    fields = (
+        "string email, repeated Line lines, Line first, Timestamp at, optional sint32 small, bool flag, "
+        "float ratio, fixed64 big, Kind kind, repeated uint32 counts, optional string note, bytes blob"
+    )
+    listed = " ".join(f"{each} = {number};" for each, number in zip(fields.split(", "), numbers, strict=True))
+    return proto(
+        f"message M {{ {listed.replace('Timestamp', 'google.protobuf.Timestamp')} {more} "
+        "oneof choice { Line other = 30; int32 plain = 31; } } enum Kind { A = 0; B = 1; } "
+        "message Line { int32 count = 1; Kind kind = 2; google.protobuf.Duration wait = 3; Line next = 4; }",
+        "google/protobuf/timestamp.proto",
+        "google/protobuf/duration.proto",
+    )
+
+
+@pytest.mark.parametrize("tags", [{}, {"email": "H", "note": "M", "at": "R", "counts": "R", "plain": "R"}])
+def test_the_optimised_form_agrees_with_the_general_one_on_good_and_damaged_records(tmp_path, tags):
+    old = _everything(range(1, 13))
+    new = _everything(range(24, 12, -1), "message Sum { int64 n = 1; optional bool b = 2; } Sum sum = 1;")
+    rules = {"small": {"check": "message.lines.all(l, l.count < 1000)", "on_failure": "warn"}}
+    upgrade = {"sum.n": "size(message.lines)", "sum.b": "message.flag"}
+    contract = load(
+        tmp_path, (old, {"rules": rules, "tags": tags}), (new, {"upgrade": upgrade, "tags": tags})
+    )
+    fast, general = (pipeline(contract, old, splice=splice).process for splice in (True, False))
+    schema, random = contract.versions[1].schema, Random(1)
+    encode, passed = compile_encoder(schema), 0
+
+    for _ in range(1500):
+        payload = bytearray(encode(generate(schema.type, random)))
+        if random.random() < 0.6:
+            payload[random.randrange(len(payload))] = random.choice((0, 1, 2, 8, 0x7F, 0xFF))
+        outcome = general(data := prefix(0) + b"\0" + payload, None, None, 0)
+        passed += outcome[2] is not None
+        if (found := fast(data, None, None, 0)) != outcome:
+            # Only the optimised form keeps a signalling NaN's bits.
+            values = [repr(decoded(contract.outputs, each)) for each in (found, outcome)]
+            assert (found[0], values[0]) == (outcome[0], values[1]) and "nan" in values[0]
+    assert 300 < passed < 1400

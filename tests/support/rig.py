@@ -19,7 +19,9 @@ from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerialize
 from confluent_kafka.serialization import MessageField, SerializationContext
 from ruamel.yaml import YAML
 
+from bench.formats import switch_format
 from gateway.local.process import Child, free_port
+from tests.support.serdes import Serdes
 
 ORDERS = Path(__file__).parents[2] / "contracts" / "orders"
 SECRET = "a secret for tests, long enough to be accepted"
@@ -104,6 +106,7 @@ class Rig:
         self.gateway = None
         self._log = folder / "gateway.log"
         self._serializers = {}
+        self._serdes = {}
         self._deliveries = set()
         self.producer = Producer(
             {
@@ -114,6 +117,13 @@ class Rig:
             }
         )
         self.registry = SchemaRegistryClient({"url": self.url})
+
+    def use_format(self, format_):
+        """Switch both versions, and the clients, to JSON Schema or Protobuf."""
+        self.save()
+        switch_format(self.folder, format_)
+        self.versions.update(YAML(typ="safe").load(self.folder / "contract.yaml")["versions"])
+        self._serdes = {n: Serdes(self.registry, format_, n, f"{self.name}-producer-{n}") for n in (1, 2)}
 
     def create_source(self, partitions=2, **config):
         config = {key.replace("_", "."): str(value) for key, value in config.items()}
@@ -186,6 +196,8 @@ class Rig:
 
     def encode(self, value, schema=None):
         """Serialize as a producer does. The value's shape picks the version, unless a schema is given."""
+        if self._serdes:
+            return self._serdes[2 if "id" in value else 1].encode(self.raw, value)
         schema = schema or ("v2.avsc" if "id" in value else "v1.avsc")
         if schema not in self._serializers:
             text = (self.folder / schema).read_text() if schema.endswith(".avsc") else schema
@@ -206,6 +218,8 @@ class Rig:
         assert self._deliveries <= {None}
 
     def decode(self, record):
+        if self._serdes:
+            return self._serdes[2 if record.topic() == self.v2 else 1].decode(record.topic(), record.value())
         if "decode" not in self._serializers:
             self._serializers["decode"] = AvroDeserializer(self.registry)
         return self._serializers["decode"](

@@ -14,7 +14,7 @@ from gateway.schema.cycles import Cycles
 from gateway.schema.fit import keep_undeclared, kind_of
 from gateway.schema.jsonschema.graph import Node
 from gateway.schema.jsonschema.parse import JsonSchema, as_json_schema
-from gateway.schema.jsonschema.shapes import NUMBER
+from gateway.schema.jsonschema.shapes import NUMBER, says_only_types
 from gateway.schema.jsonschema.text import dump, load
 from gateway.schema.jsonschema.validation import Validator, require_enforceable
 from gateway.schema.logical import Convert, from_wire, to_wire
@@ -23,6 +23,7 @@ from gateway.schema.rfc3339 import read_date, read_valid_date_time, write_date, 
 from gateway.schema.types import (
     DATE,
     DATE_TIME,
+    JSON,
     LONG,
     Array,
     Field,
@@ -31,8 +32,10 @@ from gateway.schema.types import (
     Scalar,
     Type,
     Union,
+    holders,
     join_path,
     logical_name,
+    reachable,
     without_null,
 )
 from gateway.schema.values import NULLS, UNDECLARED, Branch, ValueFault
@@ -85,8 +88,11 @@ def decoder(
     return decode
 
 
-def checker(schema: Schema) -> Callable[[Any], None]:
-    """Return a function that raises ValueFault for a value of the schema's type that breaks the schema."""
+def checker(schema: Schema) -> Callable[[Any], None] | None:
+    """Return what raises ValueFault for a value of the schema's type that breaks it, if any value can."""
+    # A list or map that holds itself is untyped from there on, though its schema is not.
+    if says_only_types(as_json_schema(schema).root) and JSON not in reachable(schema.type):
+        return None
     write, validator = _Writing().build(schema.type), Validator(as_json_schema(schema).root)
 
     def check(value: Any) -> None:
@@ -146,11 +152,12 @@ class _Emitter(ABC):
         self._unwritten: list[tuple[Block, Record, str]] = []
 
     def build(self, root: Type) -> Convert:
-        body = self._module.function("convert", "v", "depth=0")
-        body.line(f"return {self._code(root, 'v', '')}")
+        code = self._code(root, "v", "")
+        if not (entry := self._names.get(root)):
+            self._module.function(entry := "convert", "v", "depth=0").line(f"return {code}")
         while self._unwritten:
             self._record(*self._unwritten.pop(0))
-        return self._module.build("convert")
+        return self._module.build(entry)
 
     def _code(self, type_: Type, value: str, path: str) -> str:
         """Return an expression for the converted value. It is `value` itself if nothing changes."""
@@ -168,7 +175,7 @@ class _Emitter(ABC):
         if item == "x":
             return None
         name = self._module.name("convert")
-        body = self._module.function(name, "v", "depth")
+        body = self._module.function(name, "v", "depth=0")
         if isinstance(type_, Record):
             self._unwritten.append((body, type_, path))
         elif isinstance(type_, Union):
@@ -294,25 +301,55 @@ class _Reading(_Emitter):
 
 
 class _Writing(_Emitter):
+    def build(self, root: Type) -> Convert:
+        # A value of any other type is its own document.
+        self._changing = holders(root, self._changes)
+        return super().build(root)
+
+    def _changes(self, type_: Type) -> bool:
+        if isinstance(type_, Record):
+            return type_.open or any(member.none_means != "null" for member in type_.fields.values())
+        if isinstance(type_, Scalar):
+            return self._leaf(type_, "x") != "x"
+        return isinstance(type_, Union) and type_.optional_of is None
+
+    def _code(self, type_: Type, value: str, path: str) -> str:
+        return super()._code(type_, value, path) if type_ in self._changing else value
+
     def _leaf(self, type_: Scalar, value: str) -> str:
         write = _base64_writer(type_) or {DATE_TIME: write_date_time, DATE: write_date}.get(type_)
         return f"{self._constant(write)}({value})" if write else value
 
     def _record(self, body: Block, record: Record, path: str) -> None:
+        if not record.open and all(member.none_means != "either" for member in record.fields.values()):
+            self._copy_and_change(body, record, path)
+            return
         body.line("out = {}")
         for member in record.fields.values():
             body.note, key = member.name, self._constant(member.name)
             code = self._code(member.type, "x", path)
-            body.line(f"x = v[{key}]")
             if member.none_means == "null":
-                body.line(f"out[{key}] = {code}")
+                body.line(f"out[{key}] = {self._code(member.type, f'v[{key}]', path)}")
                 continue
+            body.line(f"x = v[{key}]")
             if code != "x":
                 body.line(f"x = {code}")
             null = f" or {key} in v.get({self._constant(NULLS)}, ())" if member.none_means == "either" else ""
             body.line(f"if x is not None{null}: out[{key}] = x")
         body.note, others, keep = "", self._constant(UNDECLARED), self._constant(keep_undeclared)
-        body.line(f"if {others} in v: out |= {keep}(v[{others}], {self._constant(record)})")
+        if record.open:
+            body.line(f"if {others} in v: out |= {keep}(v[{others}], {self._constant(record)})")
+        body.line("return out")
+
+    def _copy_and_change(self, body: Block, record: Record, path: str) -> None:
+        """For a record that holds nothing but its fields."""
+        body.line("out = v.copy()")
+        for member in record.fields.values():
+            body.note, place = member.name, f"out[{self._constant(member.name)}]"
+            if (code := self._code(member.type, place, path)) != place:
+                body.line(f"{place} = {code}")
+            if member.none_means == "absent":
+                body.line(f"if {place} is None: del {place}")
         body.line("return out")
 
     def _union(self, body: Block, union: Union, path: str) -> None:

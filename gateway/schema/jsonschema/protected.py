@@ -17,7 +17,7 @@ from gateway.schema.jsonschema.graph import (
 from gateway.schema.jsonschema.parse import as_json_schema, resolved_form, single_draft, standalone_text
 from gateway.schema.jsonschema.source import LATEST, Steps
 from gateway.schema.model import Schema
-from gateway.schema.types import PROTECTED_MARK, Array, Field, Map, Record, Type, children, reachable
+from gateway.schema.types import PROTECTED_MARK, Array, Field, Map, Record, Type, holders
 
 # A record's name and a field's.
 Owner: TypeAlias = tuple[str, str]
@@ -63,19 +63,11 @@ class _Relaxer:
     def __init__(self, root: Type, marks: Mapping[Owner, str], changed: set[Owner]) -> None:
         self._marks = marks
         self._changed = changed
-        types = list(reachable(root))
         # The types with a protected field somewhere inside.
-        self._affected: set[Type] = {
-            each
-            for each in types
-            if isinstance(each, Record) and any((each.name, name) in changed for name in each.fields)
-        }
-        count = 0
-        while count != len(self._affected):
-            count = len(self._affected)
-            for each in reversed(types):
-                if not self._affected.isdisjoint(children(each)):
-                    self._affected.add(each)
+        self._affected = holders(
+            root,
+            lambda each: isinstance(each, Record) and any((each.name, n) in changed for n in each.fields),
+        )
 
     def relax(self, node: Node, use: _Use, copy: Callable[[Node, _Use], Node]) -> dict[str, Any]:
         keywords = dict(node.keywords)

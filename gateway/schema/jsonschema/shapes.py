@@ -53,6 +53,7 @@ from gateway.schema.values import Branch, ValueFault
 NUMBER = Scalar("bytes", Logical("big-decimal"))
 _FORMATS = {"date-time": DATE_TIME, "date": DATE, "uuid": Scalar("string", Logical("uuid"))}
 _CONNECT_DECIMAL = "org.apache.kafka.connect.data.Decimal"
+_ANNOTATIONS = {"title", "description", "default", "examples", "$comment", "confluent:tags", PROTECTED_MARK}
 MAX_SUBSCHEMA_VISITS = 300_000
 
 
@@ -194,6 +195,33 @@ class Shapes:
                 if isinstance(member.type, Union) and member.type.optional_of is None:
                     member.default = Branch(0, None)
             record.fields[name] = member
+
+
+def says_only_types(root: Node) -> bool:
+    """Whether every value of the schema's type is valid. It errs toward no."""
+    pending, seen = [root], {root}
+    while pending:
+        node = pending.pop()
+        stated, others = node.keywords.keys() - _ANNOTATIONS, node.get("additionalProperties")
+        closes = "properties" in node and others is not None and others.boolean is not None
+        if stated != {"$ref"} and not (
+            stated <= {"type", "properties", "required", "additionalProperties", "items", "enum", "format"}
+            and ("type" in node or stated <= {"enum"})
+            and (closes or others is None or not stated & {"properties", "required"})
+            and set(node.get("required", ())) <= set(node.get("properties", ()))
+            and node.get("format", "date") in ("date", "date-time")
+            and node.boolean is not False
+            and ("enum" not in node or (stated <= {"enum", "type"} and _lists_strings(node)))
+        ):
+            return False
+        inner = {each for each in node.subschemas().values() if not (closes and each is others)} - seen
+        seen |= inner
+        pending += inner
+    return True
+
+
+def _lists_strings(node: Node) -> bool:
+    return node.get("type", "string") == "string" and {type(each) for each in node["enum"]} == {str}
 
 
 def _children(nodes: Iterable[Node], keywords: Sequence[str]) -> list[Node]:

@@ -13,11 +13,13 @@ from gateway.schema.protobuf import well_known
 from gateway.schema.protobuf.emitter import Emitter, element_type, located
 from gateway.schema.protobuf.model import INTEGER_RANGES, KINDS, element_of, is_map
 from gateway.schema.protobuf.parse import UNSIGNED_64
-from gateway.schema.protobuf.shadow import attribute, is_widened
+from gateway.schema.protobuf.shadow import attribute, is_widened, reachable_messages
 from gateway.schema.protobuf.structs import too_deep
 from gateway.schema.protobuf.unknown import unknown_paths
-from gateway.schema.types import Record, Type
+from gateway.schema.types import WIDE_TIMESTAMP, Record, Type, logical_name
 from gateway.schema.values import ValueFault
+
+_NOTHING = Demand()
 
 
 def refuse_unknown(paths: list[str]) -> None:
@@ -60,6 +62,33 @@ def decoder(
     return decode
 
 
+def parser(
+    schema: Schema, demand: Demand, on_unknown: Callable[[list[str]], object]
+) -> Callable[[bytes, int], tuple[Any, Any]]:
+    """Like `decoder`, for a schema that `can_be_exact`. The function gives the parsed message as well.
+
+    A record that comes back byte for byte has no unknown field and no number that was cut, so only its
+    demanded parts, enums and well-known messages are looked at. Any other goes through `decoder`.
+    """
+    emitter = _Picking(schema)
+    pick, parse = emitter.build(emitter.reader(emitter.root, demand)), emitter.shadow.FromString
+    decode = decoder(schema, on_unknown=on_unknown)
+
+    def read(data: bytes, start: int) -> tuple[Any, Any]:
+        payload = data[start:]
+        try:
+            message = parse(payload)
+            message.DiscardUnknownFields()
+            if message.SerializeToString() == payload:
+                return message, pick(message)
+        except (DecodeError, ValueFault):
+            message = None
+        value = decode(data, start)
+        return parse(payload) if message is None else message, value
+
+    return read
+
+
 def _explain(reason: str) -> ValueFault:
     if "UTF-8" in reason:
         return ValueFault("bad-utf8", "the text is not valid UTF-8")
@@ -76,19 +105,25 @@ class _Decoding(Emitter):
         self.define(name, self.root, self._records[self.root.full_name], demand)
         return name
 
+    def reader(self, message: Any, demand: Demand) -> str:
+        return self.function_for(message)
+
+    def needs_check(self, field: Any) -> bool:
+        return bool(field.message_type or field.is_required or is_widened(field))
+
     def define(self, name: str, message: Any, record: Record, demand: Demand = WHOLE) -> None:
         body, members = self.module.function(name, "m"), []
         for field in message.fields:
             member, stored = record.fields[field.name], f"m.{attribute(field)}"
-            needs_check = field.message_type or field.is_required or is_widened(field)
-            if not needs_check and demand.part(member.name) is None:
+            part = demand.part(member.name)
+            if part is None and not self.needs_check(field):
                 continue
             self.note_field(body, field)
             type_ = element_type(field, member.type)
             if field.is_repeated:
-                value = self._collection(body, field, type_, stored)
+                value = self._collection(body, field, type_, stored, (part and part.part("[]")) or _NOTHING)
             else:
-                value = self._value(field, type_, stored)
+                value = self._value(field, type_, stored, part or _NOTHING)
                 if field.is_required:
                     missing = self.failure("missing-field", "the field is required")
                     body.line(f"if not m.HasField({attribute(field)!r}): {missing}")
@@ -97,12 +132,12 @@ class _Decoding(Emitter):
             members.append(f"{self.constant(member.name)}: {body.assign(value)}")
         body.line(f"return {{{', '.join(members)}}}")
 
-    def _collection(self, body: Block, field: Any, type_: Type, stored: str) -> str:
+    def _collection(self, body: Block, field: Any, type_: Type, stored: str, demand: Demand) -> str:
         """Loops, since a comprehension has a frame of its own, which would repeat the field in a path."""
         if is_map(field):
             result, key = body.assign("{}"), self._key(field.message_type.fields_by_number[1])
-            step = f"{result}[{key}] = {self._value(element_of(field), type_, 'e.f2')}"
-        elif (item := self._value(field, type_, "e")) == "e":
+            step = f"{result}[{key}] = {self._value(element_of(field), type_, 'e.f2', demand)}"
+        elif (item := self._value(field, type_, "e", demand)) == "e":
             return f"{stored}[:]"
         else:
             result = body.assign("[]")
@@ -117,14 +152,14 @@ class _Decoding(Emitter):
             return self._lookup({0: "false", 1: "true"}, "e.f1", "out-of-range", "a bool is neither 0 nor 1")
         return "e.f1" if kind == "string" else f"str({self._number(field, 'e.f1')})"
 
-    def _value(self, field: Any, type_: Type, stored: str) -> str:
+    def _value(self, field: Any, type_: Type, stored: str, demand: Demand) -> str:
         if message := field.message_type:
             meaning = well_known.meaning_of(message)
             if meaning == well_known.WRAPPER:
-                return self._value(message.fields[0], type_, f"{stored}.f1")
+                return self._value(message.fields[0], type_, f"{stored}.f1", demand)
             if meaning:
                 return f"{self.constant(well_known.reader(meaning, type_))}({stored})"
-            return f"{self.function_for(message)}({stored})"
+            return f"{self.reader(message, demand)}({stored})"
         if enum := field.enum_type:
             # Of several names for one number, the first is the one that Protobuf uses.
             symbols = {value.number: value.name for value in reversed(enum.values)}
@@ -143,3 +178,35 @@ class _Decoding(Emitter):
     def _lookup(self, table: dict[int, Any], stored: str, rule: str, message: str) -> str:
         name = self.constant(table)
         return f"({name}[n] if (n := {stored}) in {name} else {self.failure(rule, message)})"
+
+
+class _Picking(_Decoding):
+    """Reads an exact shadow, whose numbers need no check, and builds only what is demanded at any depth."""
+
+    def __init__(self, schema: Schema) -> None:
+        super().__init__(schema, exact=True)
+        self._readers: dict[tuple[str, Demand], str] = {}
+
+    def reader(self, message: Any, demand: Demand) -> str:
+        if demand.whole:
+            return self.function_for(message)
+        if (use := (message.full_name, demand)) not in self._readers:
+            name = self._readers[use] = self.module.name("pick")
+            self.define(name, message, self._records[message.full_name], demand)
+        return self._readers[use]
+
+    def needs_check(self, field: Any) -> bool:
+        inner = reachable_messages(field.message_type) if field.message_type else ()
+        return bool(field.enum_type) or any(
+            well_known.meaning_of(each) not in (None, well_known.WRAPPER)
+            or any(member.enum_type for member in each.fields)
+            for each in inner
+        )
+
+    def _value(self, field: Any, type_: Type, stored: str, demand: Demand) -> str:
+        if demand is _NOTHING and logical_name(type_) == WIDE_TIMESTAMP:
+            return f"{self.constant(well_known.timestamp_nanos)}({stored})"
+        return super()._value(field, type_, stored, demand)
+
+    def _number(self, field: Any, stored: str) -> str:
+        return stored

@@ -7,8 +7,7 @@ from typing import Any, NoReturn
 
 from gateway.codegen import Block, Module, failure_site
 from gateway.schema.model import Schema
-from gateway.schema.protobuf.messages import chosen_message
-from gateway.schema.protobuf.model import as_protobuf
+from gateway.schema.protobuf.model import as_protobuf, root_of
 from gateway.schema.protobuf.shadow import shadow_class
 from gateway.schema.types import Array, Map, Record, Type, join_path, without_null
 from gateway.schema.values import ValueFault
@@ -33,10 +32,10 @@ def _fail(rule: str, message: str) -> NoReturn:
 class Emitter(ABC):
     """Generates one function for each message that the chosen one can hold."""
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, *, exact: bool = False) -> None:
         schema = as_protobuf(schema)
-        self.root = schema.pool.FindMessageTypeByName(chosen_message(schema))
-        self.shadow = shadow_class(self.root)
+        self.root = root_of(schema)
+        self.shadow = shadow_class(self.root, exact=exact)
         self.module = Module()
         self.constant = self.module.constant
         self._records = schema.records

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from gateway.schema.avro.binary import encode_long, read_int, truncated
 from gateway.schema.model import Schema, SchemaError
 from gateway.schema.protobuf.files import messages_of, qualified
-from gateway.schema.protobuf.model import ProtobufSchema, as_protobuf
+from gateway.schema.protobuf.model import ProtobufSchema, as_protobuf, root_of
 from gateway.schema.types import Record, reachable
 from gateway.schema.values import ValueFault
 
@@ -79,9 +79,7 @@ def index_bytes(schema: Schema) -> bytes:
 
 
 def chosen_message(schema: Schema) -> str:
-    if name := getattr(schema.type, "name", ""):
-        return name
-    raise SchemaError("the file declares no message")
+    return str(root_of(schema).full_name)
 
 
 def _bad_index(message: str) -> ValueFault:

@@ -12,7 +12,7 @@ from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message_factory import GetMessageClass
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from gateway.schema.model import Schema
+from gateway.schema.model import Schema, SchemaError
 from gateway.schema.protobuf.builtin import META
 from gateway.schema.types import Record
 
@@ -50,6 +50,13 @@ def as_protobuf(schema: Schema) -> ProtobufSchema:
     if not isinstance(schema, ProtobufSchema):
         raise TypeError(f"expected a Protobuf schema, and got {schema.format}")
     return schema
+
+
+def root_of(schema: Schema) -> Any:
+    """Return the descriptor of the chosen message."""
+    if name := getattr(schema.type, "name", ""):
+        return as_protobuf(schema).pool.FindMessageTypeByName(name)
+    raise SchemaError("the file declares no message")
 
 
 def is_map(field: Any) -> bool:

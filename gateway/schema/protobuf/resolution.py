@@ -7,8 +7,7 @@ from gateway.schema.convert import Mismatch
 from gateway.schema.model import Schema
 from gateway.schema.protobuf import well_known
 from gateway.schema.protobuf.compatibility import declarations, describe_field, is_reserved, widens
-from gateway.schema.protobuf.messages import chosen_message
-from gateway.schema.protobuf.model import KINDS, as_protobuf, element_of, is_map
+from gateway.schema.protobuf.model import KINDS, as_protobuf, element_of, is_map, root_of
 from gateway.schema.types import join_path
 from gateway.schema.values import ValueFault
 
@@ -20,7 +19,7 @@ class OtherMessage(Mismatch):
 
 def require_readable(*, reader: Schema, writer: Schema) -> None:
     """Raise Mismatch if the reader could take some of the writer's bytes for another value."""
-    roots = _root(reader), _root(writer)
+    roots = root_of(reader), root_of(writer)
     if roots[0].full_name != roots[1].full_name:
         raise OtherMessage(roots[1].full_name, roots[0].full_name)
     declared = declarations(as_protobuf(reader)), declarations(as_protobuf(writer))
@@ -39,7 +38,7 @@ def require_readable(*, reader: Schema, writer: Schema) -> None:
 def written_path(path: str, *, reader: Schema, writer: Schema) -> str:
     """Return an unknown field's path, such as `customer.#7`, with the writer's name for that number."""
     parent, _, number = path.rpartition("#")
-    read, written = _root(reader), _root(writer)
+    read, written = root_of(reader), root_of(writer)
     for name in filter(None, parent.replace("[]", "").split(".")):
         field = read.fields_by_name.get(name)
         source = field and written.fields_by_number.get(field.number)
@@ -48,10 +47,6 @@ def written_path(path: str, *, reader: Schema, writer: Schema) -> str:
         read, written = element_of(field).message_type, element_of(source).message_type
     source = written.fields_by_number.get(int(number))
     return parent + source.name if source else path
-
-
-def _root(schema: Schema) -> Any:
-    return as_protobuf(schema).pool.FindMessageTypeByName(chosen_message(schema))
 
 
 def _check_numbers(read: Any, written: Any, read_text: Any, written_text: Any, path: str) -> None:

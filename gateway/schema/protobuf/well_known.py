@@ -81,11 +81,16 @@ def _bad_duration() -> ValueFault:
     return ValueFault("out-of-range", "the value is not a Duration within 10,000 years")
 
 
-def _read_timestamp(message: Any) -> Timestamp:
+def timestamp_nanos(message: Any) -> int:
     seconds, nanos = message.f1, message.f2
     if seconds not in _YEARS_1_TO_9999 or not 0 <= nanos < _BILLION:
         raise _bad_timestamp()
-    return Timestamp(seconds * _BILLION + nanos)
+    total: int = seconds * _BILLION + nanos
+    return total
+
+
+def _read_timestamp(message: Any) -> Timestamp:
+    return Timestamp(timestamp_nanos(message))
 
 
 def _write_timestamp(value: Timestamp) -> dict[str, Any]:
