@@ -1,4 +1,4 @@
-"""How long `gateway check` and `gateway --help` take, from the process's start to its end."""
+"""How long `gateway check`, `impact` and `--help` take, from the process's start to its end."""
 
 import os
 import platform
@@ -13,7 +13,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from bench.orders import CONTRACT
+from bench.formats import CONTRACT
 from bench.stage import BenchError
 
 _MANY = 200
@@ -31,6 +31,8 @@ def run(progress: Callable[[str], None]) -> dict[str, Any]:
             ("check, 1 contract", 1, ["check", CONTRACT]),
             (f"check, {_MANY} contracts", 10, ["check", after]),
             (f"check --against, {_MANY} contracts, all changed", 10, ["check", after, "--against", before]),
+            (f"impact, {_MANY} contracts, all changed", 10, ["impact", after, "--against", before]),
+            (f"impact, {_MANY} contracts, none changed", 10, ["impact", after, "--against", after]),
         ]
         results = []
         for name, target_s, arguments in commands:

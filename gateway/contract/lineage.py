@@ -50,8 +50,14 @@ def path_and_above(path: str) -> list[str]:
     return above if above[-1] == path else [*above, path]
 
 
-def overlaps(one: str, other: str) -> bool:
-    return one in path_and_above(other) or other in path_and_above(one)
+class Paths:
+    def __init__(self, paths: Iterable[str]) -> None:
+        self._own = dict.fromkeys(paths)
+        self._below = _by_path(self._own)
+
+    def overlapping(self, path: str) -> list[str]:
+        """Return those that hold this path, are it, or are inside it."""
+        return [each for each in path_and_above(path)[:-1] if each in self._own] + self._below.get(path, [])
 
 
 def leaf_paths(type_: Type) -> list[str]:
@@ -108,7 +114,7 @@ class Lineage:
         """Yield each leaf of the first version that can make a dead letter on the way, with the rule."""
         for length, version in enumerate(route, 1):
             known = self.along(route[:length])
-            below = _leaves_by_path(known)
+            below = _by_path(known)
             for rule in (each for each in version.rules if each.blocks):
                 for read in sorted(paths_read(rule.expression)):
                     sources = {source for leaf in below.get(read, ()) for source in known[leaf].sources}
@@ -124,8 +130,8 @@ def _through(derivation: Derivation, known: dict[str, Derivation]) -> Derivation
     )
 
 
-def _leaves_by_path(leaves: Iterable[str]) -> dict[str, list[str]]:
-    """Return the leaves at or below each path."""
+def _by_path(leaves: Iterable[str]) -> dict[str, list[str]]:
+    """Return, for each path, those at or below it."""
     below: dict[str, list[str]] = {}
     for leaf in leaves:
         for path in path_and_above(leaf):
@@ -136,7 +142,7 @@ def _leaves_by_path(leaves: Iterable[str]) -> dict[str, list[str]]:
 def _step(source: Version, target: Version) -> dict[str, Derivation]:
     migration = target.upgrade if target.number > source.number else source.downgrade
     assert migration is not None
-    origins, below = Origins(migration), _leaves_by_path(leaf_paths(source.type))
+    origins, below = Origins(migration), _by_path(leaf_paths(source.type))
     program = migration.step.source if isinstance(migration.step, Jsonata) else None
     derivations = {}
     for path in leaf_paths(target.type):

@@ -221,7 +221,7 @@ class _Version:
             return
         spelled = FieldRule(rule, self._names)
         for path, check in spelled.conditions.items():
-            name = rule.name if len(spelled.conditions) == 1 else f"{rule.name}.{path.replace('[]', '')}"
+            name = rule.name if len(spelled.conditions) == 1 else f"{rule.name}.{path}"
             self.imported.add_rule(name, replace(made, check=check))
         for path in spelled.unenforced:
             note(

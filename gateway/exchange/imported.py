@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 
 from gateway.contract.expressions import UNFINISHED
@@ -48,7 +49,7 @@ class ImportedVersion:
     mappings: dict[str, list[str]] = field(default_factory=dict)
 
     def add_rule(self, name: str, rule: ImportedRule) -> None:
-        self.rules[_unused(slug(name), self.rules)] = rule
+        self.rules[_unused(slug(name.replace("[]", "")), self.rules)] = rule
 
 
 @dataclass(slots=True, kw_only=True)
@@ -121,12 +122,8 @@ def save(contracts: list[Imported], folder: Path) -> None:
 
 
 def _unused(name: str, taken: Mapping[str, object], suffix: str = "") -> str:
-    # Some file systems do not tell capitals apart.
-    folded, candidate, number = {each.lower() for each in taken}, name + suffix, 1
-    while candidate.lower() in folded:
-        number += 1
-        candidate = f"{name}-{number}{suffix}"
-    return candidate
+    candidates = (f"{name}{f'-{number}' * (number > 1)}{suffix}" for number in count(1))
+    return next(each for each in candidates if each not in taken)
 
 
 def _section(key: str, lines: list[str]) -> list[str]:
@@ -142,7 +139,8 @@ def _version_lines(number: int, version: ImportedVersion, files: dict[str, str])
     references = []
     for name, text in version.references.items():
         same = (file for file, known in files.items() if known == text and file.startswith("types/"))
-        stem = slug(name.rpartition("/")[2].removesuffix(extension))
+        # Some file systems do not tell capitals apart.
+        stem = slug(name.rpartition("/")[2].removesuffix(extension)).lower()
         files[file := next(same, None) or _unused(f"types/{stem}", files, extension)] = text
         references.append(f"{scalar(name)}: {scalar(file)}")
     yield from _section("references", references)

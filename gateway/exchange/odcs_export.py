@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gateway.contract.lineage import overlaps, paths_read
+from gateway.contract.lineage import Paths, paths_read
 from gateway.contract.model import Contract, Output, Rule
 from gateway.contract.places import Place
 from gateway.exchange.fields import contract_version, protection, stated, tagged_envelope
@@ -79,7 +79,7 @@ def _custom(**entries: Any) -> list[dict[str, Any]]:
 def _topic(contract: Contract, output: Output) -> dict[str, Any]:
     version, root = output.version, Place(output.version.type)
     envelope = {each.path: protection(contract, output, each) or "keep" for each in tagged_envelope(output)}
-    hidden = {leaf.path for leaf in root.leaves() if protection(contract, output, leaf)}
+    hidden = Paths(leaf.path for leaf in root.leaves() if protection(contract, output, leaf))
     whole = _property(contract, output, root, frozenset())
     return stated(
         name=output.name,
@@ -99,8 +99,8 @@ def _topic(contract: Contract, output: Output) -> dict[str, Any]:
     )
 
 
-def _quality(rule: Rule, hidden: set[str]) -> dict[str, Any]:
-    if any(overlaps(read, path) for read in paths_read(rule.expression) for path in hidden):
+def _quality(rule: Rule, hidden: Paths) -> dict[str, Any]:
+    if any(map(hidden.overlapping, paths_read(rule.expression))):
         # Run on the topic's own records, it would fail for values that passed.
         said = f"{rule.doc} Checked before protection: {rule.expression.source}".strip()
         return {"name": rule.name, "type": "text", "description": said}

@@ -164,7 +164,7 @@ class _Object:
             self._property(stated.items, present.each(), nullable=False)
 
     def _rule(self, reach: Reach, what: str, rule: ImportedRule) -> None:
-        self._version.add_rule(f"{reach.path.replace('[]', '')}.{what}", rule)
+        self._version.add_rule(f"{reach.path}.{what}", rule)
 
     def _tags(self, stated: Property, path: str) -> None:
         classes = [each.strip() for each in stated.classification.split(",")]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from gateway.contract.document import ConsumerDocument
-from gateway.contract.lineage import overlaps
+from gateway.contract.lineage import Paths
 from gateway.contract.load import Reading
 from gateway.contract.model import Contract, Output
 from gateway.contract.schema_files import schema_paths
@@ -143,7 +143,7 @@ def _consumers(
         for consumer in reading.document.consumers if reading and reading.document else ():
             declared.setdefault((consumer.group, consumer.topic), []).append(consumer)
     for (group, topic), stated in declared.items():
-        used = {path for each in stated for path in ([""] if each.fields is None else each.fields)}
+        used = Paths(path for each in stated for path in ([""] if each.fields is None else each.fields))
         felt = tuple(each for each in changes.get(topic, ()) if _felt(each, used))
         if felt:
             breaks = any(each.breaks_old_readers or each.kind in _BREAKING for each in felt)
@@ -157,10 +157,10 @@ def _consumers(
             )
 
 
-def _felt(change: Change, used: set[str]) -> bool:
+def _felt(change: Change, used: Paths) -> bool:
     # A record is decoded whole, so one that cannot be read is lost to a consumer of any field.
     if change.breaks_old_readers or change.field.startswith("$") or not change.field:
         return True
-    if change.kind == "added":
-        return change.field in used
-    return any(overlaps(change.field, path) for path in used)
+    touched = used.overlapping(change.field)
+    # A new field is news only to a consumer that waits for it.
+    return change.field in touched if change.kind == "added" else bool(touched)

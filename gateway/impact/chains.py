@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from gateway.contract.lineage import Lineage, leaf_paths, overlaps
+from gateway.contract.lineage import Lineage, Paths, leaf_paths
 from gateway.contract.model import Contract, Output, Version
 from gateway.impact.model import Change
 from gateway.schema.compatibility import CONTRACT_POLICY, compare
@@ -18,8 +18,9 @@ def can_read(contract: Contract, written: Output | None, changes: Sequence[Chang
 
     def reads(version: Version, sent: Version) -> bool:
         added = [each.field for each in changes if each.kind == "added" and each.event == sent.event]
-        known = leaf_paths(version.type) if added and contract.undeclared == "reject" else None
-        if known is not None and not all(any(overlaps(path, leaf) for leaf in known) for path in added):
+        if contract.undeclared == "reject" and not all(
+            map(Paths(leaf_paths(version.type)).overlapping, added)
+        ):
             return False
         return not compare(
             new=sent.schema, old=version.schema, level="FORWARD", revision=0, policy=CONTRACT_POLICY
@@ -50,12 +51,11 @@ def _through(source: str, lineage: Lineage, output: Output, changes: Sequence[Ch
             yield Change(kind="upstream", detail=f"other records can arrive from {source}")
         elif change.field.startswith("$"):
             yield Change(kind="upstream", field=change.field, detail=f"changes in {source}")
-    fields = [each.field for each in changes if each.field]
-    for route in lineage.routes_to(output.version).values() if fields else ():
+    fields = Paths(each.field for each in changes if each.field)
+    for route in lineage.routes_to(output.version).values():
         for path, derivation in lineage.along(route).items():
-            for field in fields:
-                if any(overlaps(field, each) for each in derivation.sources):
-                    yield Change(kind="upstream", field=path, detail=f"comes from {field} in {source}")
+            for field in (each for read in sorted(derivation.sources) for each in fields.overlapping(read)):
+                yield Change(kind="upstream", field=path, detail=f"comes from {field} in {source}")
         for read, rule in lineage.ruled(route):
-            for field in (each for each in fields if overlaps(each, read)):
+            for field in fields.overlapping(read):
                 yield Change(kind="upstream", detail=f"rule {rule} reads {field} in {source}")

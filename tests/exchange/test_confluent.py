@@ -1,6 +1,7 @@
 """`gateway import confluent`, from the embedded registry, against confluent-kafka's own rule executors."""
 
 import json
+import socket
 import uuid
 from copy import deepcopy
 from random import Random
@@ -209,6 +210,35 @@ def test_protobuf_verdicts_are_confluents(subject):
     subject.assert_same_verdicts(lambda value: serializer(person(**value), subject.context), people())
 
 
+def test_an_unset_message_has_defaults_only_for_confluent(subject):
+    text = 'syntax = "proto3"; message Order { Money total = 1; } message Money { int32 cents = 1; }'
+    subject.register(text, rule("message.total.cents == 0"), schemaType="PROTOBUF")
+    order = library_class(parse_protobuf(text, {}))
+
+    assert "has no default" in subject.imported()
+    serializer = ProtobufSerializer(order, subject.client, conf=LATEST, rule_registry=subject.executors)
+    assert serializer(order(), subject.context)
+    assert OfflineContract(subject.contract, KEYS).check_value({}).violations
+
+
+def test_a_protobuf_import_is_saved_under_types_and_keeps_its_tags(subject):
+    money = 'syntax = "proto3"; package common; message Money { int64 cents = 1; string iban = 2; }'
+    order = 'syntax = "proto3"; import "common/money.proto"; message Order { common.Money total = 1; }'
+    subject.register(money, schemaType="PROTOBUF", subject=f"{subject.topic}-money")
+    references = [{"name": "common/money.proto", "subject": f"{subject.topic}-money", "version": 1}]
+    tags = {"tags": {"common.Money.iban": ["PII"]}}
+    subject.register(
+        order, field_rule("value != ''", "PII"), schemaType="PROTOBUF", references=references, metadata=tags
+    )
+
+    subject.imported()
+
+    assert subject.contract.versions[1].files == ("v1.proto", "types/money.proto")
+    offline = OfflineContract(subject.contract, KEYS)
+    verdicts = [offline.check_value({"total": {"cents": 1, "iban": iban}}).violations for iban in ("x", "")]
+    assert list(map(len, verdicts)) == [0, 1]
+
+
 def test_migrations_give_what_confluents_consumers_get(subject):
     old, new = record(size="int", name="string", legacy="string"), record(height="int", name="string")
     migrations = [
@@ -327,9 +357,12 @@ def test_names_and_texts_stay_text_and_files_stay_inside(subject, tmp_path):
 
 
 def test_refusals_write_nothing(subject, tmp_path):
-    def run(name):
-        return gateway("import", "confluent", name, "--registry", subject.url, "--dir", tmp_path)
+    def run(name, url=subject.url):
+        return gateway("import", "confluent", name, "--registry", url, "--dir", tmp_path)
 
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        assert run("a-value", f"http://127.0.0.1:{unanswered.getsockname()[1]}").exit_code == 3
     assert "no subject" in run("absent-value").stderr
     assert run("shop.Order").exit_code == 2
     assert list(tmp_path.iterdir()) == []

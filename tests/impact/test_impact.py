@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import socket
 from contextlib import closing
 
 import pytest
@@ -237,7 +238,9 @@ def test_a_baseline_that_cannot_be_read_is_not_no_impact(tmp_path):
         return gateway("impact", tmp_path / folder, "--against", against).exit_code
 
     assert exit_code("new", tmp_path / "old") == exit_code("new", "no-such-ref") == 3
-    assert exit_code("new", "http://127.0.0.1:1") == 2
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        assert exit_code("new", f"http://127.0.0.1:{unanswered.getsockname()[1]}") == 2
     assert exit_code("old", tmp_path / "new") == 1
 
 
