@@ -73,6 +73,7 @@ def test_a_file_that_is_still_being_written_is_left_alone(tmp_path):
     ("version", "code"),
     [
         (with_rule("message.b > 1"), "unknown-field"),
+        ((record(a="int"), {"framing": "none"}), "framing-changed"),
         (record(a="string"), "incompatible"),
         (record(a=tagged("long")), "missing-secret"),
         ((SCHEMA, {"schema": "later.avsc"}), "missing-schema"),
