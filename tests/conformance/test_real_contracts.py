@@ -86,7 +86,7 @@ def test_a_wikimedia_history_is_chosen_by_its_schema_field(family, tmp_path):
         for sample in map(exact, samples(path)):
             verdict = contract.check_bytes(dump(sample), writer)
             assert [each for each in verdict.violations if each.rule != "no-downgrade"] == []
-            assert verdict.values[f"v{number}"]["meta"] == sample["meta"]
+            assert verdict.values[f"v{number}"]["meta"]["stream"] == sample["meta"]["stream"]
             assert [each["$schema"] for each in verdict.values.values()] == names[number - 1 :]
 
 

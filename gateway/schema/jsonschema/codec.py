@@ -1,10 +1,8 @@
 """JSON bytes to format-neutral values and back, through Python generated once for each schema."""
 
-import fnmatch
-import re
 from abc import ABC, abstractmethod
 from base64 import b64decode, b64encode
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from decimal import Decimal
 from typing import Any, Literal, TypeAlias
 
@@ -12,7 +10,7 @@ from gateway.codegen import Block, Module, failure_site
 from gateway.schema.avro.binary import MAX_NESTING, too_deep
 from gateway.schema.cycles import Cycles
 from gateway.schema.fit import keep_undeclared, kind_of
-from gateway.schema.jsonschema.graph import Node
+from gateway.schema.jsonschema.objects import chooser, name_guard
 from gateway.schema.jsonschema.parse import JsonSchema, as_json_schema
 from gateway.schema.jsonschema.shapes import NUMBER, says_only_types
 from gateway.schema.jsonschema.text import dump, load
@@ -213,7 +211,7 @@ class _Reading(_Emitter):
         self._choices = schema.choices
         self._undeclared = undeclared
         self._report = report
-        self._refuse_names = _name_guard(never_kept)
+        self._refuse_names = name_guard(never_kept)
         self._cycles = Cycles()
 
     def _leaf(self, type_: Scalar, value: str) -> str:
@@ -282,7 +280,7 @@ class _Reading(_Emitter):
     def _union(self, body: Block, union: Union, path: str) -> None:
         records = tuple(branch for branch in union.branches if isinstance(branch, Record))
         choice = self._choices.get(records)
-        choose = _chooser(records, choice.branches) if choice and not choice.positions else None
+        choose = chooser(records, choice.branches) if choice and not choice.positions else None
         body.line("kind = type(v)")
         if choose:
             body.line(f"position = {self._constant(choose)}(v) if kind is dict else None")
@@ -358,40 +356,6 @@ class _Writing(_Emitter):
             if (code := self._code(branch, "x", path)) != "x":
                 body.line(f"if v.index == {index}: return {code}")
         body.line("return x")
-
-
-def _chooser(records: Sequence[Record], branches: Sequence[Node]) -> Callable[[dict[str, Any]], int]:
-    """A protected value may be valid under no branch. Its properties' names then tell which it is of."""
-    tests = [Validator(branch).is_valid for branch in branches]
-
-    def misfit(record: Record, value: dict[str, Any]) -> tuple[bool, int]:
-        lacks = any(each.none_means == "null" and name not in value for name, each in record.fields.items())
-        return lacks, len(value.keys() - record.fields.keys())
-
-    def choose(value: dict[str, Any]) -> int:
-        for position, is_valid in enumerate(tests):
-            if is_valid(value):
-                return position
-        return min(range(len(records)), key=lambda position: misfit(records[position], value))
-
-    return choose
-
-
-def _name_guard(patterns: Collection[str]) -> Callable[[Any], None]:
-    matches = re.compile("|".join(map(fnmatch.translate, patterns)), re.IGNORECASE).match
-
-    def refuse_names(value: Any) -> None:
-        pending = [value] if patterns else []
-        while pending:
-            if type(each := pending.pop()) is list:
-                pending += each
-            elif type(each) is dict:
-                if any(map(matches, each)):
-                    message = "an undeclared property has the name of a protected field; declare and tag it"
-                    raise ValueFault("undeclared-protected", message)
-                pending += each.values()
-
-    return refuse_names
 
 
 def _not_an_object() -> ValueFault:
