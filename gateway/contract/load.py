@@ -147,7 +147,9 @@ def _event(document: ContractDocument | ShortDocument, top: Spot, event: str) ->
                 message = f"{topic} is the source, so it is only monitored: neither filtered nor protected"
                 fix = "to enforce the contract, have producers write to a topic of its own"
                 (version.spot / "topic").report("monitored-only", message, fix, severity="warning")
-    for number, version in versions.items() if protects else ():
+    # An event type with no tag of its own can hold what another's tags protect.
+    guarded = protects or (bool(event) and any(policy != "keep" for policy in document.protect.values()))
+    for number, version in versions.items() if guarded else ():
         check_opaque_fields(version, document.versions[number].not_personal)
     return Contract(
         name=document.name,
@@ -157,7 +159,7 @@ def _event(document: ContractDocument | ShortDocument, top: Spot, event: str) ->
         dead_letters=document.dead_letters or f"{document.name}.dlq",
         compatibility=document.compatibility,
         default_version=document.default_version or min(versions),
-        undeclared=undeclared_policy(document.undeclared, outputs, top, protects=protects),
+        undeclared=undeclared_policy(document.undeclared, outputs, top, protects=guarded),
         tagged_names=tagged_names(document.versions, outputs),
         policies=document.protect,
         objectives=document.objectives,

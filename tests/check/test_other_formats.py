@@ -1,11 +1,15 @@
 """`check` and `init` on JSON Schema and Protobuf."""
 
 import json
+import uuid
 
 import pytest
 
+from gateway.registry.remote import RemoteRegistry
+from gateway.stream.schemas import ContractSchemas
 from tests.check.support import ROOT, codes, findings, gateway
-from tests.support.offline import Json, obj, proto, write_contract
+from tests.registry.support import replica, serving_registry
+from tests.support.offline import KEYS, Json, load, obj, proto, write_contract
 
 HASHED = {"tags": {"email": "H"}}
 EMAIL = {"type": "string", "pattern": "@"}
@@ -121,3 +125,26 @@ def test_init_drafts_a_json_contract_and_then_a_protobuf_version(tmp_path):
     assert codes(folder) == []
     assert json.loads(tried.splitlines()[1])["value"]["user_id"] == 7
     assert "@example.com" not in tried
+
+
+def test_a_compatible_edit_of_a_published_output_passes_check_and_each_registry(cluster, tmp_path):
+    def protobuf(more):
+        return proto(f"message M {{ common.Who who = 1; {more} }}", "who.proto"), {"tags": {"who.email": "H"}}
+
+    def json_schema(*more):
+        return obj(email=EMAIL, **dict.fromkeys(more, "string"), optional=more, closed=False), HASHED
+
+    (tmp_path / "who.proto").write_text(
+        'syntax = "proto3"; package common; message Who { string email = 1; }'
+    )
+    with replica(cluster, f"schemas-{uuid.uuid4().hex}") as embedded, serving_registry(embedded) as url:
+        for name, registry, revisions in [
+            ("protobuf", embedded, [protobuf(""), protobuf("int32 n = 2;")]),
+            ("json", embedded, [json_schema(), json_schema("note")]),
+            ("remote", RemoteRegistry(url), [json_schema(), json_schema("note")]),
+        ]:
+            for schema, more in revisions:
+                contract = load(tmp_path, (schema, more | {"topic": name}), undeclared="drop")
+                assert codes(tmp_path, "--against", url) == []
+                ContractSchemas(contract, registry, KEYS).publish(contract.outputs[0])
+            assert len(embedded.revisions(f"{name}-value")) == 2
