@@ -134,9 +134,7 @@ def test_a_compatible_edit_of_a_published_output_passes_check_and_each_registry(
     def json_schema(*more):
         return obj(email=EMAIL, **dict.fromkeys(more, "string"), optional=more, closed=False), HASHED
 
-    (tmp_path / "who.proto").write_text(
-        'syntax = "proto3"; package common; message Who { string email = 1; }'
-    )
+    (tmp_path / "who.proto").write_text(proto("message Who { string email = 1; }").replace("shop", "common"))
     with replica(cluster, f"schemas-{uuid.uuid4().hex}") as embedded, serving_registry(embedded) as url:
         for name, registry, revisions in [
             ("protobuf", embedded, [protobuf(""), protobuf("int32 n = 2;")]),
