@@ -40,6 +40,8 @@ _IDENTIFY_EVERY_S = 0.05
 _LIVE_LATELY_S = 1.0
 _MAX_OUTPUT_RETRY_S = 30.0
 
+_LanePair = tuple[Lane | None, Lane | None]
+
 log = structlog.get_logger()
 
 
@@ -92,6 +94,7 @@ class Session:
         self._survey_at = 0.0
         self._ledgers: dict[int, Ledger] = {}
         self._tenures: dict[int, int] = {}
+        self._known_lanes: dict[int, tuple[Ledger, object, _LanePair]] = {}
         self._failures: dict[str, _Failure] = {}
         self._shapes: dict[str, tuple[str, int]] = {}
         self._live_at, self._live_records = 0.0, 0
@@ -200,18 +203,22 @@ class Session:
         ]
 
     def _lanes_of(self, ledgers: Mapping[int, Ledger], *, live: bool) -> dict[int, Lane]:
-        lanes = {}
-        for partition, ledger in ledgers.items():
-            position = ledger.progress.position if ledger.progress else 0
-            if self._survey.facts.outputs:
-                ends = {topic: each.backfill_end for topic, each in ledger.setup.outputs.items()}
-                capped = ends if self._settings.backfill_rate else {}
-                lane = lanes_of(position, ledger.cursors, self._writable(ledger), capped)[0 if live else 1]
-            else:
-                lane = Lane(outputs=(), start=position, until=UNBOUNDED, live=True) if live else None
-            if lane:
-                lanes[partition] = lane
-        return lanes
+        found = ((p, self._lane_pair(p, ledger)[0 if live else 1]) for p, ledger in ledgers.items())
+        return {partition: lane for partition, lane in found if lane}
+
+    def _lane_pair(self, partition: int, ledger: Ledger) -> _LanePair:
+        """It is remembered, or an idle loop over many partitions would spend its time here."""
+        known = self._known_lanes.get(partition)
+        if known and known[0] is ledger and known[1] is self._survey.facts.outputs:
+            return known[2]
+        position = ledger.progress.position if ledger.progress else 0
+        ends = {topic: each.backfill_end for topic, each in ledger.setup.outputs.items()}
+        capped = ends if self._settings.backfill_rate else {}
+        pair: _LanePair = Lane(outputs=(), start=position, until=UNBOUNDED, live=True), None
+        if self._survey.facts.outputs:
+            pair = lanes_of(position, ledger.cursors, self._writable(ledger), capped)
+        self._known_lanes[partition] = ledger, self._survey.facts.outputs, pair
+        return pair
 
     def _move(self, proof: Any) -> None:
         if not self._ledgers and self._pending:
