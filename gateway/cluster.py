@@ -133,6 +133,10 @@ class Cluster:
 
     @cached_property
     def admin(self) -> AdminClient:
+        return self.new_admin()
+
+    def new_admin(self) -> AdminClient:
+        """For requests about groups: a coordinator that librdkafka remembers can crash it, once gone."""
         return AdminClient(self._config({}))
 
     def topic(self, name: str) -> Topic | None:
@@ -241,7 +245,11 @@ class Cluster:
                 futures = self.admin.list_offsets(
                     request, isolation_level=isolation, request_timeout=REQUEST_TIMEOUT_S
                 )
-                return {key.partition: self.result(future).offset for key, future in futures.items()}
+                found = {key.partition: self.result(future).offset for key, future in futures.items()}
+                # Only a search by time may find nothing. Otherwise that is no answer, and never a position.
+                if spec not in (OffsetSpec.earliest(), OffsetSpec.latest()) or min(found.values()) >= 0:
+                    return found
+                raise KafkaException(KafkaError(KafkaError.OFFSET_NOT_AVAILABLE, f"{topic} gave no offset"))
             except KafkaException as exception:
                 if error_of(exception).code() not in _LEADER_MOVING or time.monotonic() > deadline:
                     raise

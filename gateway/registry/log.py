@@ -17,6 +17,7 @@ from gateway.registry.state import Change, Entry, NewerEntry, State, decode_entr
 
 MAX_ENTRY_BYTES = 4 * 2**20
 RETRY_PAUSE_S = 1.0
+_SETTLE_S = 3.0
 CHECK_INTERVAL_S = 10.0
 _KEEP_FOREVER = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 _LOST_ENTRIES = "has lost entries that this replica has read; restore it and restart"
@@ -186,12 +187,21 @@ class SchemaLog:
             raise _UnsafeLog(f"must have one partition, and has {topic.partitions}")
         if wrong := [f"{key}={value}" for key, value in _KEEP_FOREVER.items() if topic.config[key] != value]:
             raise _UnsafeLog(f"is configured to lose schemas; set {', '.join(wrong)}")
-        self._diverged |= self._cluster.end_offsets(self._topic, [0], stable=True)[0] < self._position
+        self._diverged = self._diverged or self._stays_short()
         if self._diverged:
             raise _UnsafeLog(_LOST_ENTRIES)
         if self._cluster.first_offsets(self._topic, [0])[0] > self._position:
             raise _UnsafeLog("has lost its first entries; restore it from a copy")
         self._topic_id = topic.id
+
+    def _stays_short(self) -> bool:
+        """While a partition changes leader, Kafka can give too low an end for a moment."""
+        deadline = time.monotonic() + _SETTLE_S
+        while self._cluster.end_offsets(self._topic, [0], stable=True)[0] < self._position:
+            if time.monotonic() > deadline:
+                return True
+            time.sleep(0.1)
+        return False
 
     def _follow(self) -> None:
         settings = {

@@ -1,6 +1,7 @@
 """The consumer groups that read a contract's topics."""
 
 from collections.abc import Collection, Mapping
+from concurrent.futures import wait
 from contextlib import closing
 from dataclasses import dataclass
 from uuid import uuid4
@@ -39,7 +40,7 @@ def readings(
 
     With `stable`, offsets in an open transaction raise it too.
     """
-    admin = cluster.admin
+    admin = cluster.new_admin()
     if groups is None:
         _require_sight_of_all(cluster)
         listed = cluster.result(admin.list_consumer_groups(request_timeout=REQUEST_TIMEOUT_S))
@@ -55,6 +56,8 @@ def readings(
         )[group]
         for group in groups
     }
+    # The client must outlive its requests, even if the first one fails.
+    wait([*described.values(), *committed.values()])
     found = []
     for group in sorted(groups):
         try:

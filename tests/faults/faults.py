@@ -6,7 +6,6 @@ import time
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 from confluent_kafka.admin import AclBinding, AclBindingFilter
 
-from gateway.cluster import Cluster
 from tests.faults.judge import LOWERED_LIMIT, OUTPUTS, SOURCE, STATE, V1, V2
 from tests.faults.traffic import PARTITIONS, encode
 from tests.faults.world import PATIENCE_S, SECRET, patiently, start_together
@@ -135,8 +134,7 @@ def group_offsets(world, rng):
     """They vanish, as when they expire, or are reset to either end. Kafka lets only an empty group do so."""
     for worker in world.workers:
         worker.stop()
-    # A new client: librdkafka can abort the process if a group's coordinator has moved since it last asked.
-    admin = Cluster(world.bootstrap).admin
+    admin = world.cluster.new_admin()
     offsets = rng.choice((None, dict.fromkeys(range(PARTITIONS), 0), world.ends(SOURCE)))
 
     def reset():
