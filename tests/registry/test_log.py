@@ -121,6 +121,26 @@ def test_a_deleted_log_is_not_quietly_started_again(cluster, unique, monkeypatch
         assert cluster.topic(unique) is None
 
 
+def test_a_log_has_lost_entries_only_if_its_end_stays_low(cluster, unique, monkeypatch):
+    monkeypatch.setattr("gateway.registry.log.CHECK_INTERVAL_S", 0.1)
+    monkeypatch.setattr("gateway.registry.log._SETTLE_S", 1.0)
+    low_answers, real = [], cluster.end_offsets
+
+    def end_offsets(*arguments, **options):
+        return low_answers.pop() if low_answers else real(*arguments, **options)
+
+    monkeypatch.setattr(cluster, "end_offsets", end_offsets)
+    with replica(cluster, unique) as registry:
+        registry.register("A", request("A"))
+
+        low_answers += [{0: 0}] * 2
+        eventually(lambda: not low_answers)
+        registry.register("B", request("B"))
+
+        low_answers += [{0: 0}] * 1000
+        eventually(lambda: "has lost entries" in (registry.problem or ""))
+
+
 def test_ten_thousand_subjects_are_replayed(cluster, unique):
     state, values = State(), []
     for number in range(10_000):
