@@ -12,8 +12,10 @@ from gateway.cli.importing import import_contract
 from gateway.cli.init import init
 from gateway.cli.keys import keys
 from gateway.cli.migrate import migrate
+from gateway.cli.produce import produce
 from gateway.cli.registry import registry
 from gateway.cli.run import run
+from gateway.cli.tail import tail
 from gateway.cli.try_samples import try_samples
 
 
@@ -26,6 +28,8 @@ from gateway.cli.try_samples import try_samples
         export,
         run,
         try_samples,
+        produce,
+        tail,
         migrate,
         dlq,
         keys,

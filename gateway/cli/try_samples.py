@@ -15,7 +15,6 @@ from gateway.cli.common import ExitCode, Failure, format_option, option
 
 if TYPE_CHECKING:
     from gateway.pipeline.offline import Verdict
-    from gateway.pipeline.outcome import Violation
 
 
 @click.command("try")
@@ -65,11 +64,6 @@ def _show_text(number: int, verdict: "Verdict", dead_letters: str) -> None:
     for topic, value in verdict.values.items():
         print(f"record {number} -> {topic}: {json.dumps(value, ensure_ascii=False)}")
     for violation in verdict.violations:
-        print(f"record {number} -> {dead_letters}: {_line(violation)}")
+        print(f"record {number} -> {dead_letters}: {violation.describe()}")
     for violation in verdict.warnings:
-        print(f"record {number} warning: {_line(violation)}")
-
-
-def _line(violation: "Violation") -> str:
-    field = f" ({violation.field})" if violation.field.isprintable() and violation.field else ""
-    return f"{violation.stage}: {violation.rule}{field}: {violation.message}"
+        print(f"record {number} warning: {violation.describe()}")

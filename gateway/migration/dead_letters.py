@@ -10,14 +10,12 @@ from typing import Any
 from uuid import uuid4
 
 from gateway.cluster import Cluster
-from gateway.contract.model import Contract, Output
+from gateway.contract.model import Contract
+from gateway.migration.protected_view import ProtectedView, envelope_text
 from gateway.migration.readiness import stored_ledgers
-from gateway.migration.rehearse_examples import Redactor
-from gateway.pipeline.compiler import compile_reader, output_reader
+from gateway.pipeline.compiler import compile_reader
 from gateway.pipeline.dead_letter import DeadLetter, Envelope, UnreadableDeadLetter
-from gateway.pipeline.framing import forwarded_headers
 from gateway.pipeline.keys import Keys
-from gateway.pipeline.protection import Protection
 from gateway.registry.interface import Registry
 from gateway.schema.model import SchemaError
 from gateway.schema.plain import to_plain
@@ -105,20 +103,9 @@ def summarize(found: Iterable[Found]) -> dict[str, Any]:
 
 
 class Viewer:
-    """Shows a dead letter as its outputs would have shown it, had it passed the rules."""
-
     def __init__(self, cluster: Cluster, contract: Contract, registry: Registry, keys: Keys | None) -> None:
         self._cluster, self._contract, self._keys = cluster, contract, keys
-        versions = {number: version.without_rules() for number, version in contract.versions.items()}
-        self._outputs = [
-            Output(topic=v.topic, version=v, policies=contract.policies) for v in versions.values()
-        ]
-        self._redactor = Redactor(contract)
-        # An adopted version is never protected, so often only its successor has tags.
-        self._undertagged = {each for each in versions.values() if self._redactor.hides_more_than(each)}
-        self._outputs.sort(key=lambda output: output.version in self._undertagged)
-        lenient = replace(contract, versions=versions, undeclared="drop", key=None)
-        self._pipeline = ContractSchemas(lenient, registry, keys).pipeline(self._outputs)
+        self._view = ProtectedView(contract, registry, keys)
         self._source = Reader(cluster, contract.source)
 
     def close(self) -> None:
@@ -144,40 +131,18 @@ class Viewer:
         return shown | (self._clear if clear else self._protected)(original, letter.timestamp)
 
     def _clear(self, original: Envelope, timestamp: int) -> dict[str, Any]:
-        value = original.value or b""
+        value, key, headers = original.value or b"", original.key, original.headers
         try:
-            _, writer, payload, start = self._pipeline.sent(value, original.key, original.headers, timestamp)
-            return _envelope(original) | {
-                "value": to_plain(compile_reader(writer)(payload, start), writer.type)
-            }
+            _, writer, payload, start = self._view.pipeline.sent(value, key, headers, timestamp)
+            content = {"value": to_plain(compile_reader(writer)(payload, start), writer.type)}
         except (ValueFault, SchemaError):
-            return _envelope(original) | {"bytes": b64encode(value).decode()}
+            content = {"bytes": b64encode(value).decode()}
+        return envelope_text(key, headers) | content
 
     def _protected(self, original: Envelope, timestamp: int) -> dict[str, Any]:
-        _, *values = self._pipeline.process(original.value or b"", original.key, original.headers, timestamp)
-        for output, value in zip(self._outputs, values, strict=True):
-            if value is not None and self._contract.protects:
-                written, start = self._pipeline.written(output, value)
-                version, type_ = output.version, written.version.type
-                decoded = output_reader(written)(value, start)
-                if version in self._undertagged:
-                    tagged = self._redactor.tagged_envelope(original.key, original.headers)
-                    return {"version": version.number, "value": self._redactor.redact(decoded, type_, tagged)}
-                key, headers = original.key, forwarded_headers(original.headers)
-                protect = Protection(output, self._keys).envelope()
-                key, safe_headers = protect(key, headers) if protect else (key, headers)
-                return _envelope(Envelope(key=key, value=None, headers=safe_headers)) | {
-                    "version": version.number,
-                    "value": to_plain(decoded, type_),
-                }
+        if self._contract.protects and isinstance(shown := self._view.show(original, timestamp), dict):
+            return shown
         return {"withheld": "its tagged values cannot be protected; --reveal shows it as it was sent"}
-
-
-def _envelope(envelope: Envelope) -> dict[str, Any]:
-    def text(content: bytes | None) -> str | None:
-        return None if content is None else content.decode(errors="backslashreplace")
-
-    return {"key": text(envelope.key), "headers": [[name, text(value)] for name, value in envelope.headers]}
 
 
 @dataclass(slots=True)

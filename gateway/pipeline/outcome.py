@@ -26,6 +26,10 @@ class Violation:
         outputs = tuple(each for each in self.outputs if each != topic)
         return replace(self, outputs=outputs) if outputs else None
 
+    def describe(self) -> str:
+        field = f" ({self.field})" if self.field.isprintable() and self.field else ""
+        return f"{self.stage}: {self.rule}{field}: {self.message}"
+
     def summary(self) -> dict[str, str]:
         return {"stage": self.stage, "rule": self.rule, "field": self.field, "message": self.message}
 

@@ -12,7 +12,13 @@ from uuid import UUID
 from gateway.contract.framings import LAYOUTS, Framing
 from gateway.contract.model import Output
 from gateway.pipeline import frames
-from gateway.pipeline.framing import APICURIO_MESSAGE_HEADER, PREFIX_BYTES, SCHEMA_ID_HEADER, Part, full_prefix
+from gateway.pipeline.framing import (
+    APICURIO_MESSAGE_HEADER,
+    PREFIX_BYTES,
+    SCHEMA_ID_HEADER,
+    Part,
+    full_prefix,
+)
 from gateway.pipeline.outcome import Headers
 from gateway.pipeline.pipeline import Pipeline
 from gateway.schema.codecs import index_bytes

@@ -42,13 +42,13 @@ _FIRST_DAY, _LAST_DAY = -719_161, 2_932_896
 
 def generate(type_: Type, random: Random) -> Any:
     """Return a value in the form that `values` describes. Raises ValueError if the type has none."""
-    generator = _Generator(type_, random)
+    generator = Generator(type_, random)
     if generator.height(type_) == math.inf:
         raise ValueError(f"{describe(type_)} has no finite value")
     return generator.value(type_, 0)
 
 
-class _Generator:
+class Generator:
     def __init__(self, root: Type, random: Random) -> None:
         self._random = random
         self._made = 0

@@ -5,7 +5,7 @@ A reply holds no value, and the keys are thrown away, so nobody can learn what a
 
 import base64
 import secrets
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from gateway.contract.model import Contract
 from gateway.pipeline.framing import SCHEMA_ID_HEADER, VERSION_HEADER
 from gateway.pipeline.keys import Keys
-from gateway.pipeline.offline import OfflineContract
+from gateway.pipeline.offline import OfflineContract, as_running
 from gateway.pipeline.outcome import Headers, Stage, Violation
 from gateway.pipeline.pipeline import Pipeline
 from gateway.registry.interface import Registry
@@ -121,9 +121,7 @@ class Validator:
         self.contract = contract
         self._registry = registry
         self._keys = Keys(secrets.token_hex(32))
-        # A record that fails only for a shadow output is no dead letter.
-        unwritten = set(contract.outputs) - set(contract.written_outputs)
-        self._running = replace(contract, topics=tuple(o for o in contract.topics if o not in unwritten))
+        self._running = as_running(contract)
 
     @cached_property
     def _offline(self) -> OfflineContract:

@@ -1,0 +1,1 @@
+"""What `import gateway` offers to Python programs."""

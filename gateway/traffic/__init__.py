@@ -1,0 +1,1 @@
+"""What `gateway produce` and `gateway tail` do."""
