@@ -109,6 +109,7 @@ def _print(
         if isinstance(run, str):
             click.echo(run, err=True)
             continue
+        view.forget_unknown_schemas()
         lines = []
         for record in run.records[:limit]:
             timestamp = record.timestamp()[1]

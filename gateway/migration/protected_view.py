@@ -43,9 +43,13 @@ class ProtectedView:
         )
         # It has no outputs, and tells what a record is.
         self.pipeline = schemas.pipeline(())
-        self._pipeline_for = cache(lambda output: schemas.pipeline([output]))
+        self._pipelines = {output: schemas.pipeline([output]) for output in outputs}
         self._envelope_for = cache(lambda output: Protection(output, keys).envelope())
         self._reader, self._speller = cache(output_reader), cache(plain_speller)
+
+    def forget_unknown_schemas(self) -> None:
+        for pipeline in (self.pipeline, *self._pipelines.values()):
+            pipeline.forget_unknown_schemas()
 
     def show(self, record: Envelope, timestamp: int) -> dict[str, Any] | Violation:
         """Return the record, in its own version if that hides enough, or else why it cannot be shown."""
@@ -55,8 +59,7 @@ class ProtectedView:
         own = self.pipeline.identify(value, key, headers, timestamp)
         causes: list[Violation] = []
         for output in self._preferred(own and own.number):
-            pipeline = self._pipeline_for(output)
-            pipeline.forget_unknown_schemas()
+            pipeline = self._pipelines[output]
             found, protected = pipeline.process(value, key, headers, timestamp)
             if protected is None:
                 causes += [each for each in found if each.blocks]

@@ -10,10 +10,14 @@ from gateway.schema.avro.binary import FLOAT
 from gateway.schema.logical import Convert, from_wire, to_wire
 from gateway.schema.plain import parse_decimal, parse_time
 from gateway.schema.types import (
+    BOOLEAN,
     DECIMALS,
     DURATION_UNITS,
+    INT,
     JSON,
+    LONG,
     NO_DEFAULT,
+    STRING,
     TEXT_TIMES,
     TIMESTAMP_UNITS,
     Array,
@@ -29,6 +33,7 @@ from gateway.schema.types import (
     join_path,
     logical_name,
     short_name,
+    without_null,
 )
 from gateway.schema.values import NULLS, UNDECLARED, Branch, Duration, Timestamp, ValueFault
 
@@ -46,6 +51,8 @@ _KIND_OF_CLASS: dict[type, str] = {
     dict: "map",
 }
 _KIND_OF_SCALAR = {"boolean": "bool", "long": "int", "float": "double"}
+# Most fields are of these types, and most of their values need no call to be fitted.
+_AS_IT_IS: dict[Type, type] = {STRING: str, INT: int, LONG: int, BOOLEAN: bool}
 _JSON_KINDS = ("bool", "int", "double", "decimal", "string", "list", "map")
 # What else, beside its own kind, each kind of leaf takes. An int is a count of a time's unit.
 _ALSO_TAKES = {
@@ -136,7 +143,7 @@ class Fitters:
 
     def _record(self, target: Record) -> Convert:
         """Made once, with paths from the record itself: the ways to reach a type can be exponential."""
-        members: dict[str, tuple[Convert, Any]] = {}
+        members: dict[str, tuple[Convert, Any, type | None]] = {}
         either = [name for name, member in target.fields.items() if member.none_means == "either"]
 
         def fit_record(value: Any) -> Any:
@@ -149,10 +156,15 @@ class Fitters:
                         "undeclared-field", "the schema has no such field", name if named else ""
                     )
             fitted = {}
-            for name, (fit, default) in members.items():
-                fitted[name] = fit(value[name]) if name in value else default
-                if fitted[name] is NO_DEFAULT:
+            for name, (fit, default, as_it_is) in members.items():
+                if name in value:
+                    given = value[name]
+                    fits = type(given) is as_it_is and (as_it_is is not int or -(2**31) <= given < 2**31)
+                    fitted[name] = given if fits else fit(given)
+                elif default is NO_DEFAULT:
                     raise ValueFault("missing-field", "the field is required", name)
+                else:
+                    fitted[name] = default
             if self._from_json and (nulls := [name for name in either if value.get(name, 0) is None]):
                 fitted[NULLS] = nulls
             elif either and NULLS in value:
@@ -163,7 +175,8 @@ class Fitters:
 
         self._records[target] = fit_record
         for name, member in target.fields.items():
-            members[name] = self.fitter(member.type, name), member.default
+            as_it_is = _AS_IT_IS.get(without_null(member.type))
+            members[name] = self.fitter(member.type, name), member.default, as_it_is
         return fit_record
 
     def _union(self, target: Union, path: str) -> Convert:

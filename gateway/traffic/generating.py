@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Container, Iterable
 from dataclasses import replace
 from decimal import Decimal
-from functools import cache
+from functools import cache, partial
 from random import Random
 from typing import Any
 
@@ -40,8 +40,10 @@ Maker = Callable[[], Any]
 _FIRST_TRIES = 3000
 # Once there is a sound record to fall back on.
 _LATER_TRIES = 12
+_HARD_TRIES = 200
 _KEPT_RECORDS = 50
 _SHALLOW = 4
+_LETTERS = (string.ascii_lowercase * 10)[:256].encode()
 _MAX_SIZE = 10_000
 # Times fall in 2025, and not around now, so that a seed always gives the same records.
 _YEAR_START_NS, _YEAR_NS = 1_735_689_600 * 10**9, 365 * 86_400 * 10**9
@@ -72,7 +74,7 @@ class Records:
         self._write = compile_encoder(version.schema)
         self._sound = list(examples)
         self._unruled = self._values.names - self._hints.ruled
-        # Whether guessing has ever failed, so that it is not tried at length again.
+        # Whether guessing has ever taken long, so that it is not tried at length again.
         self._is_hard = False
 
     def next(self) -> Verdict:
@@ -80,11 +82,12 @@ class Records:
         values.trust = 1.0
         value = values.fresh()
         verdict = self._verdict(value)
-        obstacles: Counter[str] = Counter()
+        obstacles: list[Violation] = []
         for attempt in range(_LATER_TRIES if self._sound and self._is_hard else _FIRST_TRIES):
             if not verdict.violations:
                 break
-            obstacles.update(each.describe() for each in verdict.violations)
+            self._is_hard |= attempt > _HARD_TRIES
+            obstacles += verdict.violations
             # A hint can be the wrong way round, as under a negation.
             values.trust = 0.7
             blamed = self._blamed(verdict.violations) if attempt % 10 < 9 else values.names
@@ -95,8 +98,8 @@ class Records:
             self._sound = [*self._sound[-_KEPT_RECORDS:], value]
             return verdict
         if not self._sound:
-            raise CannotGenerate("\n".join(f"  {cause}" for cause, _ in obstacles.most_common(5)))
-        self._is_hard = True
+            commonest = Counter(obstacles).most_common(5)
+            raise CannotGenerate("\n".join(f"  {cause.describe()}" for cause, _ in commonest))
         return self._variation(self._random.choice(self._sound))
 
     def _variation(self, sound: Any) -> Verdict:
@@ -138,6 +141,7 @@ class _Values(Generator):
         # How often a hint is followed.
         self.trust = 1.0
         self._maker = cache(self._compile)
+        self._plan = cache(self._compile_record)
 
     def fresh(self) -> Any:
         self._made = 0
@@ -171,6 +175,9 @@ class _Values(Generator):
     def value(self, type_: Type, depth: int, member: Field | None = None) -> Any:
         if isinstance(type_, Scalar | Fixed | Enum):
             return self._maker(type_, member)()
+        if isinstance(type_, Record) and depth <= _SHALLOW and (plan := self._plan(type_, depth)):
+            self._made += len(plan)
+            return {name: make() for name, make in plan}
         if depth > _SHALLOW or isinstance(type_, Record):
             return super().value(type_, depth, member)
         hints = self._hints.get(member.name) if member else None
@@ -191,6 +198,17 @@ class _Values(Generator):
         count = self._size(hints.size if hints and follows else Bounds(), 1 if follows else 0, 3)
         items = [self.value(type_.items, depth + 1, member) for _ in range(count)]
         return items if isinstance(type_, Array) else {self._word(): each for each in items}
+
+    def _compile_record(self, record: Record, depth: int) -> list[tuple[str, Maker]]:
+        """The parent makes a record that has a oneof."""
+        if any(member.oneof for member in record.fields.values()):
+            return []
+        return [
+            (name, self._maker(member.type, member))
+            if isinstance(member.type, Scalar | Fixed | Enum)
+            else (name, partial(self.value, member.type, depth + 1, member))
+            for name, member in record.fields.items()
+        ]
 
     def _compile(self, type_: Scalar | Fixed | Enum, member: Field | None) -> Maker:
         random, hints = self._random, self._hints.get(member.name) if member else None
@@ -216,6 +234,8 @@ class _Values(Generator):
         random, kind, extreme = self._random, kind_of(type_), super().value
         if type_ == Scalar("string"):
             return self._word
+        if isinstance(type_, Enum):
+            return partial(random.choice, type_.symbols)
         if kind == "int":
             return lambda: 1 + int(random.random() * 1000)
         if kind == "timestamp":
@@ -248,7 +268,7 @@ class _Values(Generator):
         return makers
 
     def _word(self, length: int = 8) -> str:
-        return "".join(self._random.choices(string.ascii_lowercase, k=length))
+        return self._random.randbytes(length).translate(_LETTERS).decode()
 
     def _text(self, hints: Hints) -> str:
         start, inner, end = (
@@ -280,7 +300,7 @@ class _Values(Generator):
             low = least if high is None or high >= least else high - (most - least)
         if high is None or high < low:
             high = max(most, low + (most - least) * (low > least))
-        return self._random.randint(low, high)
+        return self._random.randrange(low, high + 1)
 
     def _number(self, type_: Scalar | Fixed | Enum, bounds: Bounds) -> Decimal | int:
         if kind_of(type_) == "int":

@@ -52,11 +52,16 @@ class RecordView:
         contract = reading(self._contract, self._output) if self._output else self._contract
         return ProtectedView(contract, self._registry, self._keys)
 
+    def forget_unknown_schemas(self) -> None:
+        """Call after each fetch."""
+        self._decoder.pipeline.forget_unknown_schemas()
+        if self._hides:
+            self._protected.forget_unknown_schemas()
+
     def show(self, record: Envelope, timestamp: int) -> dict[str, Any]:
         key, value, headers = record.key, record.value, record.headers
         # An output holds producers' own records too, if it was once the source.
         if self._hides and not (self._output and last_header(headers, SOURCE_HEADER)):
-            self._protected.pipeline.forget_unknown_schemas()
             shown = self._protected.show(record, timestamp)
             if not isinstance(shown, Violation):
                 return shown
@@ -68,7 +73,6 @@ class RecordView:
         )
         if value is None:
             return envelope | {"value": None}
-        self._decoder.pipeline.forget_unknown_schemas()
         try:
             version, decoded = self._decoder.decode(value, key, headers, timestamp)
         except ValueFault as fault:

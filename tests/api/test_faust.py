@@ -147,3 +147,13 @@ def test_bad_settings_are_named(cluster, monkeypatch):
         contracts.topic("orders.dlq")
     with pytest.raises(ValueError, match="GATEWAY_SECRET"):
         contracts.add_gateway()
+
+
+async def test_an_adopted_source_takes_only_what_its_consumers_can_read(tmp_path):
+    second = record(b="long"), {"upgrade": {"b": "message.a"}, "downgrade": {"a": "message.b"}}
+    topic = topic_of(load(tmp_path, (record(a="long"), {"topic": "raw"}), second), Shelf())
+    await topic.schema.prepare()
+
+    assert await read(topic, topic.as_future_message(value={"a": 1}).message.value) == {"a": 1}
+    with pytest.raises(gateway.InvalidRecord, match="consumers read raw as version 1"):
+        topic.as_future_message(value={"b": 1})

@@ -1,3 +1,4 @@
+import json
 import re
 from itertools import islice
 from random import Random
@@ -129,3 +130,24 @@ def test_text_matches_its_pattern(pattern):
 @pytest.mark.parametrize("pattern", [r"\p{Greek}", "((a{100}){100}){100}"])
 def test_a_pattern_out_of_reach_gives_no_hint(pattern):
     assert sampler(pattern) is None
+
+
+def test_every_event_type_is_made_and_its_key_follows_the_key_schema(tmp_path):
+    for name, schema in {
+        "paid": record("Paid", id="long", cents="long"),
+        "lost": record("Lost", id="long"),
+        "key": record("Key", id="long"),
+    }.items():
+        (tmp_path / f"{name}.avsc").write_text(json.dumps(schema))
+    (tmp_path / "contract.yaml").write_text(
+        "{name: c, source: raw, key: key.avsc, versions: {1: {topic: out, subjects: topic-record, events: "
+        "{paid: {schema: paid.avsc, rules: {large: message.cents > 5000}}, lost: {schema: lost.avsc}}}}}"
+    )
+    (reading,) = sound_readings(tmp_path)
+    read_key = compile_reader(reading.contract.key.schema)
+
+    made = list(islice(Preparer(reading.contract, (), (), 0).generated({}, None, 0), 20))
+
+    values = [compile_reader(verdict.sent[0])(verdict.sent[1], 0) for verdict, _ in made]
+    assert {each.get("cents", 0) > 5000 for each in values} == {True, False}
+    assert [read_key(key, 0) for _, key in made] == [{"id": each["id"]} for each in values]
