@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from gateway.cluster import Topic
 from gateway.contract.weakening import is_weaker
-from gateway.stream.ledger import Choice, Hold, Ledger, OutputSetup, Progress, Resume
+from gateway.stream.ledger import RETRIED_CODES, Choice, Hold, Ledger, OutputSetup, Progress, Resume
 
 _MAX_REVISIONS = 100
 
@@ -39,6 +39,8 @@ class Facts:
     # Outputs that the contract switched off, and that no consumer group needs.
     stopped: frozenset[str] = frozenset()
     resumes: Sequence[Resume] = ()
+    # Outputs that failed a transaction, and are being tried again.
+    on_trial: frozenset[str] = frozenset()
 
 
 def admit(partition: int, ledger: Ledger, facts: Facts, surveyed: Ledger) -> Ledger:
@@ -65,6 +67,8 @@ def admit(partition: int, ledger: Ledger, facts: Facts, surveyed: Ledger) -> Led
         if hold or topic not in setups:
             current_ms[topic] = facts.now_ms
         cursors[topic], setups[topic] = case.settle(choice)
+        if topic in facts.on_trial and earlier and earlier.code in RETRIED_CODES:
+            holds[topic] = earlier
     position = ledger.progress.position if ledger.progress else min(cursors.values(), default=0)
     if not facts.outputs:
         # With nothing to write, the position only says how far the source was watched.

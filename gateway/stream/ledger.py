@@ -7,6 +7,8 @@ from pydantic import BaseModel, ConfigDict
 FORMAT_VERSION: Final = 1
 
 Choice: TypeAlias = Literal["earliest", "latest", "cursor"]
+# The holds of an output that failed a transaction. It is tried again while it has one.
+RETRIED_CODES = ("halted", "unwritable")
 
 
 class Stored(BaseModel):

@@ -22,11 +22,12 @@ from gateway.stream.brake import Brake
 from gateway.stream.cursors import UNBOUNDED, Lane, advance, lanes_of
 from gateway.stream.errands import Errands
 from gateway.stream.lanes import Lanes, Stretch
-from gateway.stream.ledger import Hold, Ledger
+from gateway.stream.ledger import RETRIED_CODES, Hold, Ledger
 from gateway.stream.membership import Membership
 from gateway.stream.pace import Budget, Pace, memory_share
 from gateway.stream.reader import Reader
 from gateway.stream.redrive import Job
+from gateway.stream.retries import Retries
 from gateway.stream.schemas import ContractSchemas
 from gateway.stream.state import StateWrite, ledger_writes, redrive_write
 from gateway.stream.status import Status, count_violations
@@ -38,7 +39,6 @@ _IDLE_WAIT_S = 0.1
 # Less than it takes to delete a topic, make it again and have a client find it.
 _IDENTIFY_EVERY_S = 0.05
 _LIVE_LATELY_S = 1.0
-_MAX_OUTPUT_RETRY_S = 30.0
 
 _LanePair = tuple[Lane | None, Lane | None]
 
@@ -60,15 +60,6 @@ class Settings:
 
 class Restart(Exception):
     """The session's clients must be made again."""
-
-
-@dataclass(slots=True)
-class _Failure:
-    """An output that failed a transaction. It rests for longer each time."""
-
-    hold: Hold
-    rest_s: float
-    until: float
 
 
 class Session:
@@ -95,7 +86,7 @@ class Session:
         self._ledgers: dict[int, Ledger] = {}
         self._tenures: dict[int, int] = {}
         self._known_lanes: dict[int, tuple[Ledger, object, _LanePair]] = {}
-        self._failures: dict[str, _Failure] = {}
+        self._retries, self._on_trial = Retries(), set[str]()
         self._shapes: dict[str, tuple[str, int]] = {}
         self._live_at, self._live_records = 0.0, 0
         self._identified_at = 0.0
@@ -165,9 +156,13 @@ class Session:
         self._status.note_complete(survey.facts.now_ms)
         surveyed = {p: ledger for p, ledger in survey.ledgers.items() if owned.get(p) == tenures[p]}
         stored = surveyed | self._ledgers
-        admitted = {p: admit(p, stored[p], survey.facts, ledger) for p, ledger in surveyed.items()}
+        self._retries.inherit(ledger for p, ledger in surveyed.items() if p not in self._ledgers)
+        known = {p: stored[p] for p in surveyed}
+        facts = replace(survey.facts, on_trial=self._retries.on_trial(known, survey.facts.source.stable_end))
+        admitted = {p: admit(p, stored[p], facts, ledger) for p, ledger in surveyed.items()}
         # Cursors are committed before any record, so an output with records always has one.
         self._commit(stored, admitted, [], proof)
+        self._on_trial = {name for name in facts.on_trial if not isinstance(facts.outputs.get(name), Hold)}
         if tenures != self._tenures:
             # Until a new owner has seen the source be quiet, it takes it for busy.
             self._live_at = time.monotonic()
@@ -189,17 +184,17 @@ class Session:
         return self._surveyor.survey(known, wanted)
 
     def _with_failures(self, survey: Survey) -> Survey:
-        resting = {
-            topic: each.hold for topic, each in self._failures.items() if each.until > time.monotonic()
-        }
+        resting = self._retries.resting()
         outputs = {topic: resting.get(topic, facts) for topic, facts in survey.facts.outputs.items()}
         return replace(survey, facts=replace(survey.facts, outputs=outputs))
 
     def _writable(self, ledger: Ledger) -> list[str]:
+        holds = ledger.setup.holds
+        held = {name for name in holds if name not in self._on_trial or holds[name].code not in RETRIED_CODES}
         return [
             topic
             for topic, facts in self._survey.facts.outputs.items()
-            if topic in ledger.cursors and topic not in ledger.setup.holds and not isinstance(facts, Hold)
+            if topic in ledger.cursors and topic not in held and not isinstance(facts, Hold)
         ]
 
     def _lanes_of(self, ledgers: Mapping[int, Ledger], *, live: bool) -> dict[int, Lane]:
@@ -380,8 +375,8 @@ class Session:
             status.dead_lettered.update(stretch.batch.missed)
             for topic, writes in stretch.batch.writes.items():
                 status.written[topic] += len(writes)
-                if writes:
-                    self._failures.pop(topic, None)
+            if self._retries.end_for(stretch.batch):
+                self._survey_at = 0
             status.written[self._contract.dead_letters] += len(stretch.batch.letters)
             status.shadow.update(stretch.shadow)
             count_violations(status.violations, stretch.batch.violations)
@@ -405,10 +400,5 @@ class Session:
         self._rest("unwritable", {topic: aborted.topics[topic] for topic in outputs})
 
     def _rest(self, code: str, causes: Mapping[str, str]) -> None:
-        for topic, cause in causes.items():
-            earlier = self._failures.get(topic)
-            rest_s = min(earlier.rest_s * 2, _MAX_OUTPUT_RETRY_S) if earlier else 1.0
-            self._failures[topic] = _Failure(
-                Hold(code=code, message=cause), rest_s, time.monotonic() + rest_s
-            )
+        self._retries.rest(code, causes)
         self._survey, self._survey_at = self._with_failures(self._survey), 0
