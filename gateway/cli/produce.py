@@ -181,8 +181,8 @@ def _generated(prepared: Iterator[Prepared], contract: Contract, spool: Spool) -
             yield from (Outgoing(*verdict.sent, key) for verdict, key in prepared if verdict.sent)
         except CannotGenerate as obstacles:
             raise Failure(
-                f"found no record that satisfies {contract.name}. In the way:\n{obstacles}\n"
-                "  fix: add a sound record under the contract's 'examples', to be varied, or give a FILE"
+                f"found no record that satisfies {contract.name}. The nearest breaks:\n{obstacles}\n"
+                "  fix: if a rule is in the way, add a sound record under 'examples', or give a FILE"
             ) from None
 
     records = outgoing()

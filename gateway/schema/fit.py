@@ -20,6 +20,8 @@ from gateway.schema.types import (
     STRING,
     TEXT_TIMES,
     TIMESTAMP_UNITS,
+    WIDE_DURATION,
+    WIDE_TIMESTAMP,
     Array,
     Enum,
     Fixed,
@@ -35,7 +37,7 @@ from gateway.schema.types import (
     short_name,
     without_null,
 )
-from gateway.schema.values import NULLS, UNDECLARED, Branch, Duration, Timestamp, ValueFault
+from gateway.schema.values import NULLS, UNDECLARED, Branch, Duration, Timestamp, ValueFault, only_fields
 
 _KIND_OF_CLASS: dict[type, str] = {
     type(None): "null",
@@ -82,11 +84,16 @@ def kind_of(type_: Type) -> str:
     return {Fixed: "bytes", Array: "list", Union: "dyn"}.get(type(type_), "map")
 
 
+def has_no_unit(type_: Type) -> bool:
+    """Whether this is a time of JSON or Protobuf, for which a bare number could count anything."""
+    return type_ in TEXT_TIMES or logical_name(type_) in (WIDE_TIMESTAMP, WIDE_DURATION)
+
+
 def takes(target: Type, kind: str) -> bool:
     """Whether some values of this kind fit a type that is not a union."""
     if target == JSON:
         return kind in _JSON_KINDS
-    if target in TEXT_TIMES and kind == "int":
+    if kind == "int" and has_no_unit(target):
         return False
     return kind == kind_of(target) or kind in _ALSO_TAKES.get(kind_of(target), ())
 
@@ -136,14 +143,14 @@ class Fitters:
             if type(value) is list and isinstance(target, Array):
                 return [item(each) for each in value]
             if type(value) is dict and isinstance(target, Map):
-                return {key(name): item(each) for name, each in value.items()}
+                return {key(name): item(each) for name, each in only_fields(value).items()}
             raise _wrong_type(value, target, path)
 
         return fit_collection
 
     def _record(self, target: Record) -> Convert:
         """Made once, with paths from the record itself: the ways to reach a type can be exponential."""
-        members: dict[str, tuple[Convert, Any, type | None]] = {}
+        members: dict[str, tuple[Convert, Any, Any]] = {}
         either = [name for name, member in target.fields.items() if member.none_means == "either"]
 
         def fit_record(value: Any) -> Any:
@@ -266,7 +273,8 @@ def _json_value(value: Any) -> Any:
     kind = _kind_of_value(value)
     if kind == "list":
         return [None if item is None else _json_value(item) for item in value]
-    if kind == "map" and all(type(key) is str and key not in (NULLS, UNDECLARED) for key in value):
+    if kind == "map" and all(type(key) is str for key in value):
+        value = only_fields(value)
         return dict(zip(value, _json_value(list(value.values())), strict=True))
     if kind == "double" and math.isfinite(value):
         return Decimal(repr(value))
@@ -291,7 +299,9 @@ def _casts(target: Scalar | Fixed | Enum) -> dict[str, Convert]:
     if kind == "int":
         return {"int": int, "double": _whole, "decimal": _whole}
     if kind in ("timestamp", "duration") and not isinstance(target, Enum) and (meaning := from_wire(target)):
-        return {"string" if target in TEXT_TIMES else "int": meaning}
+        return (
+            {"string": meaning} if target in TEXT_TIMES else {} if has_no_unit(target) else {"int": meaning}
+        )
     casts: dict[str, dict[str, Convert]] = {
         "double": {"int": _exact_double},
         "decimal": {"int": Decimal},
@@ -307,7 +317,9 @@ def _json_casts(target: Scalar | Fixed | Enum) -> dict[str, Convert]:
         nearest = _nearest_float if target == Scalar("float") else _nearest_double
         return {"decimal": nearest, "double": nearest, "string": _non_finite}
     if kind in ("timestamp", "duration") and target not in TEXT_TIMES:
-        return {"string": lambda text: parse_time(text, logical_name(target))}
+        # A sample spells a Protobuf Duration as its nanoseconds.
+        count: dict[str, Convert] = {"int": Duration} if logical_name(target) == WIDE_DURATION else {}
+        return count | {"string": lambda text: parse_time(text, logical_name(target))}
     casts: dict[str, dict[str, Convert]] = {
         "decimal": {"string": parse_decimal},
         "bytes": {"string": _base64},

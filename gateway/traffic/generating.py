@@ -2,7 +2,6 @@
 
 import math
 import string
-from collections import Counter
 from collections.abc import Callable, Container, Iterable
 from dataclasses import replace
 from decimal import Decimal
@@ -42,6 +41,8 @@ _FIRST_TRIES = 3000
 _LATER_TRIES = 12
 _HARD_TRIES = 200
 _KEPT_RECORDS = 50
+# Rules and migrations take turns along the versions, so they count as one stage.
+_STAGES_LEFT = {"identify": 2, "decode": 2, "protect": 0, "encode": 0}
 _SHALLOW = 4
 _LETTERS = (string.ascii_lowercase * 10)[:256].encode()
 _MAX_SIZE = 10_000
@@ -50,7 +51,7 @@ _YEAR_START_NS, _YEAR_NS = 1_735_689_600 * 10**9, 365 * 86_400 * 10**9
 
 
 class CannotGenerate(Exception):
-    """Names the rules that stood in the way."""
+    """Names what the nearest guess still broke."""
 
 
 class Records:
@@ -82,12 +83,10 @@ class Records:
         values.trust = 1.0
         value = values.fresh()
         verdict = self._verdict(value)
-        obstacles: list[Violation] = []
         for attempt in range(_LATER_TRIES if self._sound and self._is_hard else _FIRST_TRIES):
             if not verdict.violations:
                 break
             self._is_hard |= attempt > _HARD_TRIES
-            obstacles += verdict.violations
             # A hint can be the wrong way round, as under a negation.
             values.trust = 0.7
             blamed = self._blamed(verdict.violations) if attempt % 10 < 9 else values.names
@@ -98,8 +97,7 @@ class Records:
             self._sound = [*self._sound[-_KEPT_RECORDS:], value]
             return verdict
         if not self._sound:
-            commonest = Counter(obstacles).most_common(5)
-            raise CannotGenerate("\n".join(f"  {cause.describe()}" for cause, _ in commonest))
+            raise CannotGenerate("\n".join(f"  {each.describe()}" for each in verdict.violations))
         return self._variation(self._random.choice(self._sound))
 
     def _variation(self, sound: Any) -> Verdict:
@@ -126,9 +124,10 @@ class Records:
             return self._judge.refuse(fault)
 
 
-def _distance(verdict: Verdict) -> float:
-    """A record that does not decode has not yet met the rules that it would break."""
-    return math.inf if any(each.stage == "decode" for each in verdict.violations) else len(verdict.violations)
+def _distance(verdict: Verdict) -> tuple[int, int]:
+    """A record that fails early has not yet met the checks that it would fail later."""
+    stages_left = (_STAGES_LEFT.get(each.stage, 1) for each in verdict.violations)
+    return max(stages_left, default=0), len(verdict.violations)
 
 
 class _Values(Generator):

@@ -101,6 +101,7 @@ class Preparer(Judge):
                 self._key = self._key_maker(writer)(payload)
         except ValueFault as fault:
             refusal = self.refuse(fault)
+            refusal = replace(refusal, violations=(replace(refusal.violations[0], stage="encode"),))
         verdict = super().check_bytes(
             payload, writer, version=version, key=self._key, headers=self._headers, timestamp=self._timestamp
         )

@@ -106,7 +106,9 @@ class Sender:
                 self._produce(value, key, [*self._headers, *headers])
         finally:
             while producer.flush(0.2):
-                pass
+                if self.failures:
+                    # What is still queued would only wait out its own time.
+                    producer.purge(in_flight=False)
 
     def _produce(self, value: bytes, key: bytes | None, headers: Any) -> None:
         while True:

@@ -122,7 +122,7 @@ def test_nothing_is_sent_unless_all_can_be(rig, run):
         ((), [sound, free], "record 2: rules: positive-total"),
         (("--allow-invalid",), [sound, order(2, status="CANARY")], "record 2: decode: unknown-symbol"),
         (("--allow-invalid",), [sound, order(2, coupon="x" * 2000)], "record 2: it is too large"),
-        (("--allow-invalid", "--key", "order_id"), [sound, order_v2(2)], "record 2: decode: missing-key"),
+        (("--allow-invalid", "--key", "order_id"), [sound, order_v2(2)], "record 2: encode: missing-key"),
         (("--key", "email"), [sound], "exposed-in-key"),
     ]:
         refused = run("produce", *arguments, text=lines(*records))

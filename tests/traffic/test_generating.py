@@ -151,3 +151,13 @@ def test_every_event_type_is_made_and_its_key_follows_the_key_schema(tmp_path):
     values = [compile_reader(verdict.sent[0])(verdict.sent[1], 0) for verdict, _ in made]
     assert {each.get("cents", 0) > 5000 for each in values} == {True, False}
     assert [read_key(key, 0) for _, key in made] == [{"id": each["id"]} for each in values]
+
+
+@pytest.mark.parametrize(("path", "cause"), [("email", "exposed-in-key"), ("id", "missing-key")])
+def test_a_failure_names_only_the_real_obstacle(path, cause):
+    (reading,) = sound_readings(ORDERS)
+
+    with pytest.raises(CannotGenerate, match=cause) as raised:
+        next(Preparer(reading.contract, [path], (), 0).generated({}, None, 0))
+
+    assert all(cause in line for line in str(raised.value).splitlines())
