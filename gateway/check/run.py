@@ -1,5 +1,6 @@
 """Runs every check on a folder of contracts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,9 +34,14 @@ class Report:
         return {each.code for each in self.errors} == {NO_BASELINE}
 
 
-def check_folder(folder: Path, baseline: Baseline | None = None, read: Read = Path.read_bytes) -> Report:
-    """Raises OSError if a folder cannot be listed."""
-    readings, findings = read_contracts(folder, read)
+def check_folder(
+    folder: Path,
+    baseline: Baseline | None = None,
+    read: Read = Path.read_bytes,
+    paths: Sequence[Path] | None = None,
+) -> Report:
+    """Without the contracts' `paths`, it lists the folder, and raises OSError if it cannot."""
+    readings, findings = read_contracts(folder, read, paths)
     for reading in readings:
         if reading.contract and reading.document:
             events = reading.by_event().values()

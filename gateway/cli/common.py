@@ -40,10 +40,9 @@ def plain_name(_context: click.Context, _parameter: click.Parameter, stated: str
     return stated
 
 
-def contracts_argument() -> Decorator:
-    return click.argument(
-        "folder", metavar="[DIR]", default="contracts", type=click.Path(exists=True, path_type=Path)
-    )
+def contracts_argument(*, must_exist: bool = True) -> Decorator:
+    kind = click.Path(exists=must_exist, readable=must_exist, path_type=Path)
+    return click.argument("folder", metavar="[DIR]", default="contracts", type=kind)
 
 
 def format_option(*extra: str) -> Decorator:

@@ -17,7 +17,7 @@ from gateway.cli.common import (
 
 
 @click.command()
-@contracts_argument()
+@contracts_argument(must_exist=False)
 @bootstrap_option()
 @registry_option()
 @listen_option()
@@ -66,12 +66,16 @@ def run(
     host, port = listen
     if supervised := assignment():
         worker_id = supervised.worker_id
+    else:
+        # A worker is given its contracts, so it starts even while the folder is gone.
+        click.Path(exists=True).convert(folder, None, None)
     configure_logging(log_level, log_format, worker=supervised.worker_id if supervised else None)
     role = supervised or Serving(
         host=host, port=port, access=http_access(host, allowed_hosts), workers=workers
     )
     with reported_findings(folder):
-        watched = WatchedFolder(folder, has_secret=configured_keys() is not None)
+        kept = supervised.files if supervised else None
+        watched = WatchedFolder(folder, has_secret=configured_keys() is not None, start_from=kept)
     keys = required_keys(list(watched.contracts.values()))
     # Batches make many short-lived tuples and no cycles, so frequent collections would only cost time.
     gc.freeze()

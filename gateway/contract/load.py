@@ -1,6 +1,6 @@
 """Finds contracts in a folder and loads them, with every finding at once."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from itertools import combinations, pairwise
@@ -74,9 +74,11 @@ def sound_readings(folder: Path) -> list[Reading]:
     return readings
 
 
-def read_contracts(folder: Path, read: Read = Path.read_bytes) -> tuple[list[Reading], list[Diagnostic]]:
+def read_contracts(
+    folder: Path, read: Read = Path.read_bytes, paths: Sequence[Path] | None = None
+) -> tuple[list[Reading], list[Diagnostic]]:
     """Return the contracts of a folder, with the findings in each and between them."""
-    readings = [read_contract(path, read) for path in contract_files(folder)]
+    readings = [read_contract(path, read) for path in paths or contract_files(folder)]
     if not readings:
         fix = "name a folder that has a contract.yaml, or a folder of such folders"
         return [], [Diagnostic(path=str(folder), code="no-contract", message="no contract found", fix=fix)]

@@ -4,6 +4,8 @@ It compares the files' bytes, because git-sync and Kubernetes swap symbolic link
 events nor modification times show reliably.
 """
 
+import errno
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,25 +23,34 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True)
-class _Files:
+class Files:
     # None if the folder cannot be listed.
     contracts: list[Path] | None
     # Each file that the last check asked for. None if it cannot be read.
     contents: dict[Path, bytes | None]
 
+    def read(self, path: Path) -> bytes:
+        if (content := self.contents.get(path)) is None:
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
+        return content
+
 
 class WatchedFolder:
     """Making one raises ContractError unless the contracts are sound."""
 
-    def __init__(self, folder: Path, *, has_secret: bool) -> None:
+    # What the running contracts were read from.
+    adopted: Files
+
+    def __init__(self, folder: Path, *, has_secret: bool, start_from: Files | None = None) -> None:
+        """With what another has `adopted`, it starts as that one runs, whatever the folder holds now."""
         self._folder = folder
         self._has_secret = has_secret
         # By name. A contract stays the same object until its files change.
         self.contracts: Mapping[str, Contract] = {}
         # Why the folder's contracts are not the running ones, if so.
         self.problem: str | None = None
-        self._checked = self._seen = _Files(None, {})
-        self._adopt(self._check())
+        self._checked = self._seen = Files(None, {})
+        self._adopt(self._check(start_from))
 
     def refresh(self) -> None:
         """A change counts once two calls have seen it: half a file can be a valid contract."""
@@ -57,7 +68,7 @@ class WatchedFolder:
             self._adopt(contracts)
         else:
             # It changed while it was read, so its files may be of two commits.
-            self._checked = _Files(None, self._checked.contents)
+            self._checked = Files(None, self._checked.contents)
 
     def _list(self) -> list[Path] | None:
         try:
@@ -65,18 +76,18 @@ class WatchedFolder:
         except OSError:
             return None
 
-    def _look(self) -> _Files:
-        return _Files(self._list(), {path: _content(path) for path in self._checked.contents})
+    def _look(self) -> Files:
+        return Files(self._list(), {path: _content(path) for path in self._checked.contents})
 
-    def _check(self) -> Sequence[Contract]:
-        self._checked = files = _Files(self._list(), {})
+    def _check(self, kept: Files | None = None) -> Sequence[Contract]:
+        self._checked = files = Files(kept.contracts if kept else self._list(), {})
 
         def read(path: Path) -> bytes:
             files.contents[path] = None
-            files.contents[path] = content = path.read_bytes()
+            files.contents[path] = content = kept.read(path) if kept else path.read_bytes()
             return content
 
-        report = check_folder(self._folder, _Running(self.contracts), read)
+        report = check_folder(self._folder, _Running(self.contracts), read, files.contracts)
         if report.errors:
             raise ContractError(report.findings)
         return report.contracts
@@ -97,7 +108,7 @@ class WatchedFolder:
             adopted[new.name] = old if old and _identity(old) == _identity(new) else new
             for warning in new.warnings if adopted[new.name] is new else ():
                 log.warning("contract_warning", contract=new.name, finding=str(warning))
-        self.contracts, self.problem = adopted, None
+        self.contracts, self.adopted, self.problem = adopted, self._checked, None
 
 
 def _content(path: Path) -> bytes | None:

@@ -1,10 +1,12 @@
 """`--workers N`: keeps worker processes running, and hears their reports.
 
-A worker is this same command again, told by a variable to serve nothing and to report on a socket.
+A worker is this same command again, told by a variable to serve nothing and to report on a socket. On
+that socket it is first given the files of the running contracts, since the folder may hold refused ones.
 """
 
 import asyncio
 import os
+import pickle
 import socket
 import sys
 import time
@@ -15,7 +17,7 @@ import structlog
 from mode import Service
 
 from gateway.local.process import Child
-from gateway.stream.reload import WatchedFolder
+from gateway.stream.reload import Files, WatchedFolder
 from gateway.stream.services import follow
 from gateway.web.fleet import Fleet, Member
 from gateway.web.model import Report
@@ -38,12 +40,16 @@ class Assignment:
 
     worker_id: str
     socket_fd: int
+    files: Files
 
 
 def assignment() -> Assignment | None:
-    """Return this process's, if it is a supervisor's worker."""
+    """Return this process's, if it is a supervisor's worker. Call it once."""
     descriptor, _, worker_id = os.environ.get(_VARIABLE, "").partition(":")
-    return Assignment(worker_id, int(descriptor)) if worker_id else None
+    if not worker_id:
+        return None
+    with open(int(descriptor), "rb", closefd=False) as channel:
+        return Assignment(worker_id, int(descriptor), pickle.load(channel))
 
 
 class Reporter(Service):
@@ -78,7 +84,7 @@ class Supervisor(Service):
         self.add_future(self._follow_folder())
 
     async def _follow_folder(self) -> None:
-        """Each worker reloads by itself. This copy is for validation and the dashboard."""
+        """Each worker reloads by itself. This copy is for validation, the dashboard and new workers."""
         while not self.should_stop:
             await follow(self, self._folder)
 
@@ -111,7 +117,7 @@ class Supervisor(Service):
             member.pid = child.pid
             log.info("worker_started", worker=member.id, pid=child.pid)
             try:
-                await _hear(member, ours)
+                await _hear(member, ours, self._folder.adopted)
             except TimeoutError:
                 log.error("worker_hung", worker=member.id, pid=child.pid)
             finally:
@@ -125,12 +131,15 @@ class Supervisor(Service):
         await asyncio.gather(*self._keepers)
 
 
-async def _hear(member: Member, channel: socket.socket) -> None:
+async def _hear(member: Member, channel: socket.socket, files: Files) -> None:
     """Return when the worker's process ends."""
     reader, writer = await asyncio.open_connection(sock=channel, limit=_MAX_REPORT_BYTES)
     try:
+        writer.write(pickle.dumps(files))
         # A line with no end is what a killed worker leaves.
         while (line := await asyncio.wait_for(reader.readline(), _HUNG_S)).endswith(b"\n"):
             member.hear(Report.model_validate_json(line), now_ms())
+    except ConnectionError:
+        pass  # It ended with the files unread. Its exit code says more.
     finally:
         writer.close()

@@ -59,6 +59,19 @@ def test_it_follows_a_config_map(tmp_path):
     assert rule_of(watched) == "message.a > 2"
 
 
+def test_a_new_worker_refuses_what_the_running_ones_refused(tmp_path):
+    running = WatchedFolder(write_contract(tmp_path, with_rule("message.a > 1")), has_secret=False)
+    write_contract(tmp_path, record(a="string"))
+    settled(running)
+
+    new = WatchedFolder(tmp_path, has_secret=False, start_from=running.adopted)
+
+    assert rule_of(new) == "message.a > 1"
+    assert new.problem == running.problem is not None
+    write_contract(tmp_path, with_rule("message.a > 2"))
+    assert rule_of(new) == "message.a > 2"
+
+
 def test_a_file_that_is_still_being_written_is_left_alone(tmp_path):
     watched = WatchedFolder(write_contract(tmp_path, with_rule("message.a > 1")), has_secret=False)
     running = watched.contracts["c"]

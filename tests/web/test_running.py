@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import sys
 import urllib.request
@@ -98,6 +99,21 @@ def test_workers_share_the_work_and_a_dead_one_is_replaced(rig):
     assert rig.gateway.wait(20) == 0
     assert all(map(ended, processes))
     assert rig.log().count('"clean": true') == 3
+
+
+def test_a_worker_starts_again_with_the_last_good_contracts(rig):
+    rig.create_source()
+    rig.start("--workers", "2")
+    first = pids(rig)
+    shutil.rmtree(rig.folder)
+    wait_for(lambda: rig.get("/status")["reload_problem"])
+
+    for pid in first:
+        os.kill(pid, signal.SIGKILL)
+    rig.send(b"junk")
+
+    rig.wait_for_records(rig.dlq, 1, timeout_s=60)
+    assert [each["restarts"] for each in rig.get("/status")["workers"]] == [1, 1]
 
 
 def test_no_worker_outlives_a_killed_supervisor(rig):
