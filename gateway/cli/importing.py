@@ -53,8 +53,9 @@ def confluent(
 ) -> None:
     """Import SUBJECT with its versions, references, tags and rules."""
     from gateway.exchange.confluent import import_subject
-    from gateway.exchange.confluent_subject import SubjectReader
+    from gateway.exchange.confluent_subject import read_subject
     from gateway.exchange.imported import named
+    from gateway.registry.remote import RemoteRegistry
     from gateway.registry.transport import Credentials
 
     if not registry.lower().startswith(("http://", "https://")):
@@ -64,13 +65,13 @@ def confluent(
     if not (plain.endswith("-value") or source):
         raise click.UsageError(f"{subject} is not a topic's TOPIC-value: name the topic with --source")
     try:
-        reader = SubjectReader(registry, credentials=Credentials.from_environment(os.environ))
+        remote = RemoteRegistry(registry, credentials=Credentials.from_environment(os.environ))
     except ValueError as error:
         raise Failure(str(error), ExitCode.MISUSE) from None
     with _failures():
         written = plain.removesuffix("-value") if plain.endswith("-value") else str(source)
         contract = named(written, name=name, source_stated=source, topic=topic)
-        _finish([import_subject(reader.subject(subject), contract)], folder, output_format)
+        _finish([import_subject(read_subject(remote, subject), contract)], folder, output_format)
 
 
 @import_contract.command()

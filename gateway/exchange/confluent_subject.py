@@ -4,10 +4,8 @@ from dataclasses import dataclass
 
 from pydantic import ValidationError
 
-from gateway.registry.documents import Document, Metadata, RuleSet
-from gateway.registry.errors import ErrorCode
-from gateway.registry.remote import RemoteRegistry, _Version
-from gateway.registry.transport import subject_path
+from gateway.registry.documents import Metadata, RuleSet
+from gateway.registry.remote import DescribedVersion, RemoteRegistry
 from gateway.scaffold.draft import CannotDraft
 from gateway.schema.formats import parse_schema
 from gateway.schema.model import Schema, SchemaError
@@ -34,57 +32,40 @@ class Subject:
     compatibility_group: str | None = None
 
 
-class _Described(_Version):
-    metadata: Metadata = Metadata()
+def read_subject(registry: RemoteRegistry, name: str) -> Subject:
+    """Raises CannotDraft or RegistryUnavailable."""
+    versions = registry.describe(name)
+    if not versions:
+        raise CannotDraft(f"the registry has no subject {name!r}; a topic's is usually TOPIC-value")
+    config = registry.config(name, inherited=True)
+    return Subject(
+        name=name,
+        revisions=list(map(_revision, versions)),
+        compatibility=config.compatibility_level,
+        compatibility_group=config.compatibility_group,
+    )
 
 
-class _Config(Document):
-    compatibility_level: str | None = None
-    compatibility_group: str | None = None
+def _revision(found: DescribedVersion) -> Revision:
+    messages: list[str] = []
+    try:
+        schema = parse_schema(found.schema.format, found.schema.text, found.schema.references)
+        if schema.format == "PROTOBUF":
+            from gateway.schema.protobuf.messages import main_messages, select_message
 
-
-class SubjectReader(RemoteRegistry):
-    """It only reads, and never from a cache."""
-
-    def subject(self, name: str) -> Subject:
-        """Raises CannotDraft or RegistryUnavailable."""
-        path = f"{subject_path('subjects', name)}/versions"
-        numbers = self._find(path, list[int], ErrorCode.NO_SUBJECT)
-        if not numbers:
-            raise CannotDraft(f"the registry has no subject {name!r}; a topic's is usually TOPIC-value")
-        absent = (ErrorCode.NO_SUBJECT, ErrorCode.NO_SUBJECT_CONFIG)
-        config = self._find(f"{subject_path('config', name)}?defaultToGlobal=true", _Config, *absent)
-        found = [self._transport.request("GET", f"{path}/{number}", _Described) for number in sorted(numbers)]
-        return Subject(
-            name=name,
-            revisions=list(map(self._revision, found)),
-            compatibility=config.compatibility_level if config else None,
-            compatibility_group=config.compatibility_group if config else None,
-        )
-
-    def _revision(self, found: _Described) -> Revision:
-        resolved = self._resolve(found.id, found)
-        messages: list[str] = []
-        try:
-            schema = parse_schema(resolved.format, resolved.text, resolved.references)
-            if schema.format == "PROTOBUF":
-                from gateway.schema.protobuf.messages import main_messages, select_message
-
-                messages = main_messages(schema)
-                schema = select_message(schema, messages[0] if messages else "")
-            rule_set = RuleSet.model_validate(found.rule_set or {})
-        except SchemaError as error:
-            raise CannotDraft(
-                f"the schema of version {found.version} cannot be used: {error.message}"
-            ) from None
-        except ValidationError as error:
-            problem = error.errors(include_input=False)[0]
-            where = ".".join(map(str, ("ruleSet", *problem["loc"])))
-            raise CannotDraft(f"version {found.version}: {where}: {problem['msg']}") from None
-        return Revision(
-            number=found.version,
-            schema=schema,
-            metadata=found.metadata,
-            rule_set=rule_set,
-            other_messages=tuple(messages[1:]),
-        )
+            messages = main_messages(schema)
+            schema = select_message(schema, messages[0] if messages else "")
+        rule_set = RuleSet.model_validate(found.rule_set)
+    except SchemaError as error:
+        raise CannotDraft(f"the schema of version {found.number} cannot be used: {error.message}") from None
+    except ValidationError as error:
+        problem = error.errors(include_input=False)[0]
+        where = ".".join(map(str, ("ruleSet", *problem["loc"])))
+        raise CannotDraft(f"version {found.number}: {where}: {problem['msg']}") from None
+    return Revision(
+        number=found.number,
+        schema=schema,
+        metadata=found.metadata,
+        rule_set=rule_set,
+        other_messages=tuple(messages[1:]),
+    )

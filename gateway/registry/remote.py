@@ -1,5 +1,6 @@
 """A client for any registry that speaks Confluent's API."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 from uuid import UUID
@@ -7,7 +8,7 @@ from uuid import UUID
 import structlog
 from pydantic import Field
 
-from gateway.registry.documents import Document, Reference
+from gateway.registry.documents import Document, Metadata, Reference
 from gateway.registry.errors import ErrorCode
 from gateway.registry.external import ExternalRegistry
 from gateway.registry.interface import RegisteredSchema, RegistryRefusal, RegistryUnavailable
@@ -44,9 +45,23 @@ class _Identified(Document):
     id: int
 
 
-class _Level(Document):
+class _Described(_Version):
+    metadata: Metadata = Metadata()
+
+
+class SubjectConfig(Document):
     compatibility_level: str | None = None
     compatibility_policy: str | None = None
+    compatibility_group: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DescribedVersion:
+    number: int
+    schema: RegisteredSchema
+    metadata: Metadata
+    # As the registry gives it, which may have more than `RuleSet` takes.
+    rule_set: dict[str, Any]
 
 
 def _request(format: Format, text: str) -> dict[str, Any]:
@@ -66,6 +81,30 @@ class RemoteRegistry(ExternalRegistry):
     ) -> None:
         self._transport = Transport(url, credentials or Credentials(), timeout_s=timeout_s)
         super().__init__(self._transport.url, cache_folder)
+
+    def describe(self, subject: str) -> list[DescribedVersion]:
+        """Return its versions, oldest first, and never from the cache. Raises RegistryUnavailable."""
+        path = f"{subject_path('subjects', subject)}/versions"
+        return [
+            DescribedVersion(
+                number=found.version,
+                schema=self._resolve(found.id, found),
+                metadata=found.metadata,
+                rule_set=found.rule_set or {},
+            )
+            for number in self._numbers(subject)
+            for found in [self._transport.request("GET", f"{path}/{number}", _Described)]
+        ]
+
+    def config(self, subject: str, *, inherited: bool = False) -> SubjectConfig:
+        """Never from the cache. Raises RegistryUnavailable."""
+        path = subject_path("config", subject) + "?defaultToGlobal=true" * inherited
+        absent = ErrorCode.NO_SUBJECT, ErrorCode.NO_SUBJECT_CONFIG
+        return self._find(path, SubjectConfig, *absent) or SubjectConfig()
+
+    def _numbers(self, subject: str) -> list[int]:
+        path = f"{subject_path('subjects', subject)}/versions"
+        return sorted(self._find(path, list[int], ErrorCode.NO_SUBJECT) or ())
 
     def _find(self, path: str, expected: type[T], *absent: ErrorCode, body: Any = None) -> T | None:
         """Return None only for these codes. Any other 404 may be a proxy's, or a wrong URL's."""
@@ -106,8 +145,7 @@ class RemoteRegistry(ExternalRegistry):
         return RegisteredSchema(id=schema_id, format=found.format, text=found.text, references=references)
 
     def _history(self, subject: str) -> list[RegisteredSchema]:
-        numbers = self._find(f"{subject_path('subjects', subject)}/versions", list[int], ErrorCode.NO_SUBJECT)
-        versions = [self._version(subject, number) for number in sorted(numbers or ())]
+        versions = [self._version(subject, number) for number in self._numbers(subject)]
         return [self._resolve(version.id, version) for version in versions]
 
     def _publish(self, subject: str, format: Format, text: str, level: str, kind: IdKind) -> SchemaId:
@@ -152,15 +190,13 @@ class RemoteRegistry(ExternalRegistry):
 
     def _set_level(self, subject: str, level: str) -> None:
         path = subject_path("config", subject)
-        current = self._find(path, _Level, ErrorCode.NO_SUBJECT, ErrorCode.NO_SUBJECT_CONFIG)
-        if current is None or current.compatibility_level != level:
+        if self.config(subject).compatibility_level != level:
             self._transport.request("PUT", path, dict[str, Any], {"compatibility": level})
 
     def _try_to_set_policy(self, subject: str, level: str) -> None:
         """A registry that has no policies may refuse this, and then judges by its own rules."""
         path = subject_path("config", subject)
-        current = self._find(path, _Level, ErrorCode.NO_SUBJECT, ErrorCode.NO_SUBJECT_CONFIG)
-        if current is None or current.compatibility_policy != CONTRACT_POLICY:
+        if self.config(subject).compatibility_policy != CONTRACT_POLICY:
             try:
                 settings = {"compatibility": level, "compatibilityPolicy": CONTRACT_POLICY}
                 self._transport.request("PUT", path, dict[str, Any], settings)
