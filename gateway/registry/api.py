@@ -10,16 +10,17 @@ from typing import Any, TypeAlias
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
+from multidict import MultiDict
 
 from gateway.registry import administration, queries, registration
 from gateway.registry.documents import MEDIA_TYPE, ConfigRequest, ModeRequest, SchemaRequest, read_document
 from gateway.registry.embedded import EmbeddedRegistry
 from gateway.registry.errors import ErrorCode, RegistryError
 from gateway.registry.interface import RegistryUnavailable
-from gateway.registry.log import MAX_ENTRY_BYTES
 from gateway.registry.queries import Parameters
-from gateway.registry.state import State
+from gateway.registry.state import State, Version
 from gateway.schema.formats import FORMATS
+from gateway.web.bodies import BadBody, read_body, stated_type
 
 # A browser sends none of these to another origin without a preflight, and no route answers one.
 _REQUEST_TYPES = (
@@ -65,11 +66,19 @@ class _Answers:
         self._kept[url] = head, body
 
 
+def _as_sent(call: _Call, request: SchemaRequest, version: Version) -> Any:
+    """A client that sends descriptors caches this answer for its deserializer, which cannot read text."""
+    query = MultiDict(call.parameters.query)
+    if request.is_descriptor:
+        query.setdefault("format", "serialized")
+    return queries.describe_version(call.registry.state, version, Parameters(call.parameters.path, query))
+
+
 def _register(call: _Call) -> Any:
     request, parameters = read_document(SchemaRequest, call.body), call.parameters
     version = call.registry.register(parameters.subject, request, normalize=parameters.flag("normalize"))
     if call.accepts_unknown_properties:
-        return queries.describe_version(call.registry.state, version, parameters)
+        return _as_sent(call, request, version)
     return {"id": version.id}
 
 
@@ -78,7 +87,7 @@ def _look_up(call: _Call) -> Any:
     version = call.registry.read(
         lambda state: registration.look_up(state, parameters.subject, request, deleted=parameters.deleted)
     )
-    return queries.describe_version(call.registry.state, version, parameters)
+    return _as_sent(call, request, version)
 
 
 def _check(call: _Call) -> Any:
@@ -232,15 +241,13 @@ def _call_handler(
 
 
 async def _read_body(request: web.Request) -> bytes:
-    # Not `request.content_type`, which reads a missing header as application/octet-stream.
-    if request.headers.get("Content-Type", "").partition(";")[0].strip().lower() not in _REQUEST_TYPES:
+    if stated_type(request) not in _REQUEST_TYPES:
         raise RegistryError(ErrorCode.UNSUPPORTED_MEDIA_TYPE, f"Send the header Content-Type: {MEDIA_TYPE}")
     try:
-        return await request.clone(client_max_size=MAX_ENTRY_BYTES).read()
-    except web.HTTPRequestEntityTooLarge:
-        raise RegistryError(
-            ErrorCode.SCHEMA_TOO_LARGE, f"The body is over {MAX_ENTRY_BYTES:,} bytes."
-        ) from None
+        return await read_body(request)
+    except BadBody as refusal:
+        code = ErrorCode.SCHEMA_TOO_LARGE if refusal.status == 413 else ErrorCode.BAD_REQUEST
+        raise RegistryError(code, str(refusal)) from None
 
 
 async def _answer(pool: ThreadPoolExecutor, work: Callable[[], Any]) -> web.Response:

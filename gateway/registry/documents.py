@@ -1,5 +1,6 @@
 """The JSON documents of Confluent's API."""
 
+from codecs import BOM_UTF8
 from typing import Annotated, Any, Literal, Self, TypeAlias, TypeVar
 from uuid import UUID
 
@@ -51,7 +52,7 @@ D = TypeVar("D", bound=Document)
 
 def read_document(kind: type[D], body: bytes) -> D:
     try:
-        return kind.model_validate_json(body)
+        return kind.model_validate_json(body.removeprefix(BOM_UTF8))
     except ValidationError as invalid:
         error = invalid.errors(include_input=False)[0]
         path = [str(step) for step in error["loc"]] or ["the body"]
@@ -139,6 +140,17 @@ class SchemaRequest(Document):
     guid: UUID | None = None
     schema_tags_to_add: Any = None
     schema_tags_to_remove: Any = None
+
+    @property
+    def is_descriptor(self) -> bool:
+        """A descriptor in base64 has no spaces."""
+        return self.format == "PROTOBUF" and " " not in self.text
+
+    @field_validator("text")
+    @classmethod
+    def _drop_byte_order_mark(cls, text: str) -> str:
+        """Tools send a schema's file as an editor saved it."""
+        return text.removeprefix("\ufeff")
 
     @field_validator("schema_tags_to_add", "schema_tags_to_remove")
     @classmethod

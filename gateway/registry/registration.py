@@ -87,8 +87,8 @@ def import_version(
     """Add a version under the ID, number and text that it has elsewhere, with no compatibility check."""
     require_valid_subject(subject)
     content = _content(state, request, deleted_references=True)
-    # A descriptor in base64 has no spaces. It is stored as .proto text, which is what most clients read.
-    if request.format != "PROTOBUF" or " " in request.text:
+    # A descriptor is stored as .proto text, which is what most clients read.
+    if not request.is_descriptor:
         content = replace(content, text=request.text)
     schema = state.schemas.get(request.id)
     if schema and schema.content.identity != content.identity:

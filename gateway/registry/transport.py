@@ -104,6 +104,8 @@ class Transport:
         for secret in filter(None, (authorization.partition(" ")[2], self._credentials.password)):
             message = message.replace(secret, "***")
         summary += f" (error code {error.error_code})"
+        if status == 401:
+            summary += f"; check {VARIABLE_PREFIX}TOKEN, _TOKEN_FILE, or _USERNAME and _PASSWORD"
         raise Rejection(summary, status=status, code=error.error_code, message=message, name=error.name)
 
     def _exchange(self, method: str, path: str, body: Any, authorization: str) -> tuple[int, bytes]:
@@ -141,7 +143,7 @@ def _bearer_token(credentials: Credentials) -> str:
     token = credentials.token or ""
     if credentials.token_file:
         try:
-            token = Path(credentials.token_file).read_text(errors="replace")
+            token = Path(credentials.token_file).read_text(encoding="utf-8-sig", errors="replace")
         except OSError as error:
             raise ValueError(f"cannot read {VARIABLE_PREFIX}TOKEN_FILE: {error.strerror}") from None
     token = token.strip()

@@ -15,6 +15,7 @@ from gateway.cluster import Cluster
 from gateway.contract.model import Contract
 from gateway.registry.interface import Registry, RegistryUnavailable
 from gateway.web.access import METRICS_PATH, error_reply
+from gateway.web.bodies import BadBody, read_body, stated_type
 from gateway.web.consumers import ConsumerCache
 from gateway.web.dashboard import add_dashboard
 from gateway.web.description import describe_contract
@@ -23,11 +24,8 @@ from gateway.web.model import GatewayStatus
 from gateway.web.openapi import openapi_document
 from gateway.web.validation import BadRequest, Candidate, Validator, read_candidate
 
-# Kafka's usual limit is 1 MiB, and JSON or base64 spells a record out at some length.
-MAX_BODY_BYTES = 4 * 2**20
 # Others wait with their bodies unread, which bounds memory.
 _MAX_BODIES = 32
-_BODY_TIMEOUT_S = 10.0
 _JSON, _BYTES = "application/json", "application/octet-stream"
 
 
@@ -94,24 +92,15 @@ class Api:
         return _reply(await self._consumers.of(contract))
 
     async def _validate(self, request: web.Request, contract: Contract) -> web.Response:
-        # Not `content_type` alone: it reads a missing header, which any page can send, as bytes.
-        kind = request.headers.get("Content-Type", "").partition(";")[0].strip().lower()
+        kind = stated_type(request)
         if kind not in (_JSON, _BYTES):
             return error_reply(415, f"Send the header Content-Type: {_JSON}, or {_BYTES} for wire bytes.")
-        too_large = f"The body is over {MAX_BODY_BYTES:,} bytes."
-        if (request.content_length or 0) > MAX_BODY_BYTES:
-            return error_reply(413, too_large)
         try:
             async with self._bodies:
-                async with asyncio.timeout(_BODY_TIMEOUT_S):
-                    body = await request.clone(client_max_size=MAX_BODY_BYTES).read()
+                body = await read_body(request)
                 return _reply(await self._judge(contract, body, kind, request.query.get("version")))
-        except web.HTTPRequestEntityTooLarge:
-            return error_reply(413, too_large)
-        except web.RequestPayloadError:
-            return error_reply(400, "The body is not in the encoding that its headers state.")
-        except TimeoutError:
-            return error_reply(408, f"The body did not arrive within {_BODY_TIMEOUT_S:.0f} s.")
+        except BadBody as refusal:
+            return error_reply(refusal.status, str(refusal))
         except BadRequest as refusal:
             return error_reply(400, str(refusal))
         except RegistryUnavailable as outage:

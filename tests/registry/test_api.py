@@ -207,6 +207,19 @@ def test_a_request_that_needs_no_preflight_does_not_write(http, unique, content_
     assert http("GET", f"/subjects/{unique}/versions")[0] == 404
 
 
+def test_a_body_that_is_not_in_its_encoding_is_a_bad_request(http, unique):
+    headers = {"Content-Type": "application/json", "Content-Encoding": "gzip"}
+
+    assert http("POST", f"/subjects/{unique}/versions", {"schema": ORDER}, headers)[0] == 400
+
+
+def test_a_byte_order_mark_makes_no_other_schema(http, unique):
+    path = f"/subjects/{unique}/versions"
+    marked = json.dumps({"schema": "\ufeff" + ORDER}).encode("utf-8-sig")
+
+    assert http("POST", path, marked) == (200, http("POST", path, {"schema": ORDER})[1])
+
+
 @pytest.mark.parametrize(
     ("method", "path", "body"),
     [

@@ -73,6 +73,17 @@ def test_serializers_round_trip_with_references(client, url, registry, schema, c
     assert decoder(written)(framed, start) == {**FIELDS, "at": Timestamp(10**9)}
 
 
+@pytest.mark.parametrize("registers", [True, False], ids=["registering", "looking-up"])
+def test_a_serializer_and_a_deserializer_share_a_client(client, url, schema, context, registers):
+    kind = library_class(schema)
+    with SchemaRegistryClient({"url": url}) as other:
+        ProtobufSerializer(kind, other)(kind(**FIELDS), context)
+
+    framed = ProtobufSerializer(kind, client, {"auto.register.schemas": registers})(kind(**FIELDS), context)
+
+    assert ProtobufDeserializer(kind, {}, client)(framed, context) == kind(**FIELDS)
+
+
 def test_a_client_reads_what_a_contract_publishes(url, registry, schema, context):
     text = forms.marked_form(schema, {("shop.Batch.Order", "email"): "hash"})
     published = registry.publish(

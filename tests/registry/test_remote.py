@@ -217,7 +217,7 @@ def test_a_token_file_is_read_again_for_each_request(connect, front, tmp_path):
     remote = connect(credentials=Credentials(token_file=str(token_file)))
 
     remote.schema(1)
-    token_file.write_text("second\n")
+    token_file.write_text("second\r\n", encoding="utf-8-sig")
     remote.schema(1)
 
     assert [request.headers["Authorization"] for request in front.requests] == [

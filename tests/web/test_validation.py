@@ -8,7 +8,7 @@ import pytest
 
 from gateway.contract.load import load_contracts
 from gateway.pipeline.offline import OfflineContract
-from gateway.web.api import MAX_BODY_BYTES
+from gateway.web.bodies import MAX_BODY_BYTES
 from tests.support.offline import KEYS, encode, load, map_of, record, tagged
 from tests.support.rig import ORDERS
 from tests.web.support import Site, orders
