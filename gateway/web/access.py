@@ -4,25 +4,29 @@ import base64
 import hashlib
 import hmac
 from collections.abc import Iterable
+from functools import lru_cache
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
+from multidict import CIMultiDict
 
 MIN_TOKEN_CHARACTERS = 16
 HEALTH_PATHS = ("/healthz", "/readyz")
 METRICS_PATH = "/metrics"
 _PAGES = ("/", "/dashboard", "/dashboard/")
 
-_REPLY_HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
-    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
-    "require-trusted-types-for 'script'",
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-store",
-}
+_REPLY_HEADERS = CIMultiDict(
+    {
+        "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'",
+        "Cross-Origin-Resource-Policy": "same-origin",
+        "X-Content-Type-Options": "nosniff",
+        "Cache-Control": "no-store",
+    }
+)
 
 
 def error_reply(status: int, message: str) -> web.Response:
@@ -50,6 +54,8 @@ class Access:
         # Digests are compared, so that the time taken does not even tell a token's length.
         self._digests = [hashlib.sha256(token.encode(errors="surrogateescape")).digest() for token in tokens]
         self._names = {"localhost", *filter(None, map(_name_in, allowed_hosts))}
+        # Parsing a name costs more than answering a look-up does.
+        self._knows = lru_cache(64)(self._is_known_name)
 
     def guard(self, app: web.Application) -> None:
         """Cover every route of `app`, those added later too."""
@@ -57,25 +63,28 @@ class Access:
         @web.middleware
         async def admit(request: web.Request, handler: Handler) -> web.StreamResponse:
             refusal = self._refusal(request)
-            return await handler(request) if refusal is None else refusal
-
-        async def add_headers(_request: web.Request, response: web.StreamResponse) -> None:
-            response.headers.update(_REPLY_HEADERS)
+            try:
+                reply = await handler(request) if refusal is None else refusal
+            except web.HTTPException as raised:
+                raised.headers.extend(_REPLY_HEADERS)
+                raise
+            reply.headers.extend(_REPLY_HEADERS)
+            return reply
 
         app.middlewares.insert(0, admit)
-        app.on_response_prepare.append(add_headers)
 
     def _refusal(self, request: web.Request) -> web.Response | None:
         if _is_from_another_site(request):
             return error_reply(403, "Requests from other sites' pages are refused.")
-        if request.path in HEALTH_PATHS or self._has_credentials(request):
+        known = self._knows(request.headers.get("Host", "localhost"))
+        if (self._has_credentials(request) if self._digests else known) or request.path in HEALTH_PATHS:
             return None
         if self._digests and request.path != METRICS_PATH:
             reply = error_reply(401, "Send the HTTP token: as a bearer token, or as the basic password.")
             reply.headers["WWW-Authenticate"] = 'Basic realm="gateway", charset="UTF-8"'
             return reply
         # Prometheus comes by any name, so with tokens in use only a browser is held to the known ones.
-        if self._knows_name(request) or (self._digests and not _is_from_a_browser(request)):
+        if self._digests and (known or not _is_from_a_browser(request)):
             return None
         return error_reply(403, "The Host header names another server. If it is this one, use --allow-host.")
 
@@ -92,9 +101,9 @@ class Access:
         digest = hashlib.sha256(offered).digest()
         return sum(hmac.compare_digest(digest, each) for each in self._digests) > 0
 
-    def _knows_name(self, request: web.Request) -> bool:
+    def _is_known_name(self, host: str) -> bool:
         """A page can point its own name at this address, but it cannot have an IP address as that name."""
-        name = _name_in(request.headers.get("Host", "localhost"))
+        name = _name_in(host)
         try:
             ip_address(name)
         except ValueError:
