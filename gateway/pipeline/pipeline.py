@@ -19,6 +19,8 @@ from gateway.schema.identifiers import SchemaId
 from gateway.schema.model import Schema, SchemaError
 from gateway.schema.values import ValueFault
 
+# Far above what brokers take unless it is compressed. It also bounds the length of lists and maps.
+MAX_VALUE_BYTES = 32 * 2**20
 # Past this many writer schemas, the oldest are compiled again when they next come.
 MAX_COMPILED_SCHEMAS = 1000
 _FRAMING_HEADERS = frozenset([framing.SCHEMA_ID_HEADER, framing.VERSION_HEADER])
@@ -71,6 +73,8 @@ class Pipeline:
 
     def process(self, value: bytes, key: bytes | None, headers: Headers | None, timestamp: int) -> Outcome:
         """Any bytes give an outcome. Only an outage of `find_schema` raises."""
+        if len(value) > MAX_VALUE_BYTES:
+            return self._rejected("decode", _too_large())
         route = self._by_prefix.get(value[:5])
         for name, _ in headers or ():
             if name in _FRAMING_HEADERS:
@@ -102,6 +106,8 @@ class Pipeline:
 
         Raises ValueFault or SchemaError.
         """
+        if len(value) > MAX_VALUE_BYTES:
+            raise _too_large()
         writer, start = None, 0
         if self._layout.kind:
             writer, value, start = frames.read_writer(self._framing, value, headers, self._find)
@@ -268,6 +274,10 @@ class Pipeline:
     def _refusing(self, fault: ValueFault) -> Route:
         outcome = self._rejected("identify", fault)
         return lambda *_record: outcome
+
+
+def _too_large() -> ValueFault:
+    return ValueFault("too-large", f"the value is over {MAX_VALUE_BYTES:,} bytes")
 
 
 def _unknown_event() -> ValueFault:
