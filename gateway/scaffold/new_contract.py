@@ -1,13 +1,14 @@
 """Drafts a contract of one version, which validates and has a dead-letter topic."""
 
 from gateway.check.personal import looks_personal
+from gateway.contract.framings import Framing
 from gateway.contract.places import Place
 from gateway.scaffold.draft import Draft, imports_of, listed, message_line, safe_policy, scalar, schema_name
 from gateway.schema.model import Schema
 from gateway.schema.types import STRING, Record, reachable
 
 
-def draft_contract(name: str, schema: Schema, *, source: str, topic: str) -> Draft:
+def draft_contract(name: str, schema: Schema, *, source: str, topic: str, framing: Framing) -> Draft:
     file = schema_name(1, schema)
     lines = [
         f"name: {scalar(name)}",
@@ -18,16 +19,20 @@ def draft_contract(name: str, schema: Schema, *, source: str, topic: str) -> Dra
         f"schema: {file}",
         *message_line(schema),
     ]
+    if framing != "confluent":
+        note = "# Records name no schema, so no registry is asked." * (framing == "none")
+        lines += ["", *filter(None, [note]), f"source_framing: {framing}", f"framing: {framing}"]
+    is_open = any(isinstance(each, Record) and each.open for each in reachable(schema.type))
     tags = sorted({tag for place in Place(schema.type).walk() for tag in place.tags})
     if tags:
         lines += ["", "# The schema has these tags. To pass values as they are, use 'keep'.", "protect:"]
         lines += [f"  {scalar(tag)}: {safe_policy(schema.type, tag)}" for tag in tags]
-        if any(isinstance(each, Record) and each.open for each in reachable(schema.type)):
+        if is_open:
             lines += ["# No tag can protect a property that the schema does not declare.", "undeclared: drop"]
     if personal := list(looks_personal(schema.type)):
         lines += ["", "# These fields look personal. Either protect them:", "# tags:"]
         lines += [f"#   {scalar(path)}: [PII]" for path in personal]
-        lines += [] if tags else ["# protect:", "#   PII: redact"]
+        lines += [] if tags else ["# protect:", "#   PII: redact", *["# undeclared: drop"] * is_open]
         lines += ["# or say that they are not:", f"# not_personal: {listed(personal)}"]
     fields = schema.type.fields.values() if isinstance(schema.type, Record) else ()
     text = next(

@@ -22,6 +22,7 @@ from gateway.scaffold.draft import (
 )
 from gateway.scaffold.layout import with_version
 from gateway.scaffold.mappings import MappingDraft
+from gateway.schema.model import Schema
 
 
 def draft_next_version(
@@ -52,6 +53,7 @@ def draft_next_version(
         "state: shadow  # computed, and not written until this is 'live'",
         f"schema: {scalar(file)}",
         *message_line(schema),
+        *_envelope_lines(last, schema),
         *_section("references", (f"{scalar(name)}: {scalar(path)}" for name, path in references.items())),
         *_section("tags", _carried_tags(last, upgrade)),
         *(_section("upgrade", upgrade.lines()) or ["upgrade:  # every field is copied by name"]),
@@ -66,6 +68,14 @@ def draft_next_version(
     # A file that is already in the folder is left as it is.
     schema_text = read_text(schema_file) if in_place else schema.text
     return Draft(contract_text=text, schema_name=file, schema_text=schema_text, imports=imports)
+
+
+def _envelope_lines(last: Version, schema: Schema) -> Iterator[str]:
+    """Consumers keep their deserializers. Only JSON stays unframed: its records explain themselves."""
+    if last.framing != "confluent" and (last.framing != "none" or schema.format == "JSON"):
+        yield f"framing: {last.framing}"
+    if last.subjects == "topic-record":
+        yield f"subjects: {last.subjects}"
 
 
 def _section(key: str, lines: Iterator[str]) -> list[str]:

@@ -1,11 +1,14 @@
 import json
+import re
+import shutil
 
 import pytest
+from ruamel.yaml import YAML
 
 from gateway.contract.load import load_contracts
 from tests.check.support import ORDERS, codes, gateway
-from tests.support.offline import array, map_of, record, tagged, write_contract
-from tests.support.rig import order
+from tests.support.offline import array, faults, map_of, obj, pipeline, record, tagged, write_contract
+from tests.support.rig import order, wait_for
 
 
 @pytest.fixture(autouse=True)
@@ -29,8 +32,8 @@ def test_a_schema_gives_a_contract_that_passes_and_protects_its_tags(tmp_path, n
 
 
 RECORDS = [
-    {"id": 1, "n": 1, "big": 2**53 + 1, "at": {"x": "CANARY"}, "none": None, "by": {"CANARY@x": 1}, "l": []},
-    {"id": 2, "n": 1.5, "big": 0.5, "at": None, "by": {}, "l": [{"at": {"y": True}}, "text"], "more": [[1]]},
+    {"id": 1, "n": 1, "big": 2**64 + 1, "at": {"x": "CANARY"}, "none": None, "by": {"CANARY@x": 1}, "l": []},
+    {"id": 2, "n": 1.5, "big": 0.5, "at": None, "by": {}, "l": [{"at": {"y": True}}, "text"], "é t": [[1]]},
 ]
 LINES = "".join(json.dumps(each) + "\n" for each in RECORDS)
 
@@ -41,9 +44,12 @@ LINES = "".join(json.dumps(each) + "\n" for each in RECORDS)
 def test_samples_give_a_contract_that_takes_them_unchanged(tmp_path, text):
     assert gateway("init", "c", "--samples", saved(tmp_path / "in.json", text)).exit_code == 0
 
-    done = gateway("try", "contracts", saved(tmp_path / "in.jsonl", LINES), "--format", "json")
-    written = [json.loads(line)["value"] for line in done.stdout.splitlines()]
-    assert written == [{"none": None, "more": None} | each for each in RECORDS]
+    subject = pipeline(load_contracts(tmp_path / "contracts")[0])
+    for sent in (*RECORDS, RECORDS[0] | {"new": 1}):
+        written = subject.process(json.dumps(sent).encode(), None, None, 0)[1]
+        assert json.loads(written[subject.written(subject.outputs[0], written)[1] :]) == sent
+    found, _ = subject.process(json.dumps(RECORDS[0] | {"id": "1"}).encode(), None, None, 0)
+    assert faults(found) == [("wrong-type", "id")]
     assert all("CANARY" not in path.read_text() for path in (tmp_path / "contracts/c").iterdir())
 
 
@@ -51,10 +57,10 @@ def test_samples_give_a_contract_that_takes_them_unchanged(tmp_path, text):
     ("text", "cause"),
     [
         ("", "holds no record"),
-        ('{"a": 1}\n{"a": CANARY}', "in.json:2: this line"),
+        ('{"a": 1}\n{"a": CANARY}', "in.json:2: the text is not valid JSON"),
+        ('[\n{"a": 1},\n{"CANARY": 1, "CANARY": 2}]', "in.json:3: an object has the same key twice"),
         ("[1]", "record 1 is not a JSON object"),
-        ('{"user-id": 1}', "cannot name an Avro field"),
-        ('{"a": 18446744073709551616}', "past 64 bits"),
+        ('{"a":' * 150 + "1" + "}" * 150, "deep"),
     ],
 )
 def test_unusable_samples_are_refused_with_the_cause(tmp_path, text, cause):
@@ -145,6 +151,20 @@ def test_mappings_and_tags_follow_the_fields(tmp_path, old, new, lines, errors):
     assert set(codes("contracts")) == set(errors)
 
 
+def test_a_draft_for_plain_json_can_be_protected_as_it_says_and_stays_plain(tmp_path):
+    samples = saved(tmp_path / "in.jsonl", {"id": 1, "email": "CANARY"})
+    gateway("init", "c", "--samples", samples)
+    file = tmp_path / "contracts/c/contract.yaml"
+    file.write_text(re.sub(r"(?m)^# (?=tags|protect|undeclared|  )", "", file.read_text()))
+
+    new = saved(tmp_path / "new.json", obj(id="number", email="string"))
+    gateway("init", "c", "--next-version", new)
+
+    [contract] = load_contracts(tmp_path / "contracts")
+    assert {contract.source_framing, *(each.framing for each in contract.versions.values())} == {"none"}
+    assert gateway("try", "contracts", samples).stdout.count("[redacted]") == 2
+
+
 def test_a_layout_that_cannot_be_extended_is_left_alone(tmp_path):
     saved(tmp_path / "a.avsc", record(a="int"))
     text = "name: c\nsource: raw\nversions: {1: {topic: out, schema: a.avsc}}\n"
@@ -167,3 +187,22 @@ def test_a_live_topic_gives_a_contract_for_its_records(rig, tmp_path):
     assert "5 of the newest 6 records" in done.stdout, done.stderr
     assert load_contracts(tmp_path / "contracts")[0].source == rig.raw
     assert gateway("try", "contracts", saved(tmp_path / "in.jsonl", order(1, created_at=0))).exit_code == 0
+
+
+def test_a_topic_of_plain_json_gives_a_contract_that_runs_as_it_is(rig, tmp_path):
+    rig.create_source()
+    good = [b'{"id":%d,"price":1.50}' % number for number in range(5)]
+    rig.send(*good, b"not JSON", partition=0)
+
+    flags = ("--from-topic", rig.raw, "--topic", rig.v1, "--dir", tmp_path / "drafts")
+    done = rig.command("init", rig.name, *flags, GATEWAY_REGISTRY="")
+    assert "5 of the newest 6 records" in done.stdout, done.stderr
+
+    draft = tmp_path / "drafts" / rig.name
+    shutil.copy(draft / "v1.json", rig.folder)
+    rig.contract = YAML(typ="safe").load(draft / "contract.yaml")
+    rig.start()
+    rig.send(b'{"id":"6","price":1}', partition=0)
+
+    wait_for(lambda: len(rig.read(rig.dlq)) == 2)
+    assert [each.value() for each in rig.read(rig.v1)] == good
