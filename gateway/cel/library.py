@@ -239,7 +239,8 @@ def _non_zero(type_: CelType) -> CelType:
 
 
 def _define_containers() -> None:
-    _define("size .size", "string|bytes|map", INT, "len({0})")
+    _define("size .size", "string|bytes", INT, "len({0})")
+    _define("size .size", "map", INT, containers.map_size, fails=False)
     _define("size .size", "list", INT, Operation("len({0})", flows=(demand.shape,)))
     _define("+", "list list", _concatenated, Operation("{0} + {1}", flows=(demand.same, demand.same)))
     _define("optional.of", ANY, optional_of, PRESENT)

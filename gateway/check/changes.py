@@ -190,7 +190,7 @@ def _contract_changes(before: Reading, after: Reading) -> Iterator[Diagnostic]:
             message = f"version {number} is gone, and was {version.state}, not retired"
             yield (new.spot / "versions").diagnostic("version-removed", message, f"put it back; {_RETIRE}")
         elif now:
-            yield from check_tags(version, now, accepted=accepted)
+            yield from check_tags(version, now, new, accepted=accepted)
             if now.topic != version.topic and version.state != "shadow":
                 message = (
                     f"version {number} goes from {version.topic} to {now.topic}, away from its consumers"

@@ -49,7 +49,9 @@ def check_personal_data(reading: Reading) -> Iterator[Diagnostic]:
         for index, path in enumerate(reading.document.versions[number].not_personal):
             places = places_at(root, path)
             cleared.update(leaf.path for place in places for leaf in place.leaves())
-            if not places:
+            if path == "$key":
+                cleared.add(path)
+            elif not places:
                 fix = suggest(path, (each.path for each in root.walk()), "remove it")
                 spot = version.spot / "not_personal" / index
                 yield spot.diagnostic("unmatched-tag-path", f"the path {path!r} matches no field", fix)
@@ -58,3 +60,11 @@ def check_personal_data(reading: Reading) -> Iterator[Diagnostic]:
                 message = f"{reading.contract.name} v{number}: {path} looks personal, and has no tag"
                 fix = f"add '{path}: [PII]' to the version's 'tags', or list it under 'not_personal'"
                 yield sites.diagnostic(path, "untagged-personal-data", message, fix, severity="warning")
+        key, is_settled = reading.contract.key, version.envelope_tags.key or "$key" in cleared
+        for path in (
+            looks_personal(key.schema.type) if key and not is_settled and version.state != "retired" else ()
+        ):
+            message = f"{reading.contract.name} v{number}: the key's {path} looks personal, and has no tag"
+            fix = "add '$key: [PII]' to the version's 'tags', or list $key under 'not_personal'"
+            spot = reading.contract.spot / "key"
+            yield spot.diagnostic("untagged-personal-data", message, fix, severity="warning")

@@ -1,23 +1,25 @@
 """Refuses a change that lets out more of a tagged value than before."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from fnmatch import fnmatchcase
 from typing import TypeVar
 
 from gateway.contract.diagnostics import Diagnostic, Severity
-from gateway.contract.model import Output, Version
+from gateway.contract.model import Contract, Output, Version
 from gateway.contract.places import MAP_KEY, Place
 from gateway.contract.source import Spot
 from gateway.contract.tags import split_path
 from gateway.contract.weakening import is_weaker
 from gateway.pipeline.output_schema import policies_by_path
-from gateway.schema.types import Record, Type, join_path
+from gateway.schema.convert import branches_of
+from gateway.schema.types import JSON, Map, Record, Type, join_path
 
 T = TypeVar("T")
 
 _ACCEPT = "if this is meant, say why in a new 'protection_reason'"
 
 
-def check_tags(old: Version, new: Version, *, accepted: bool) -> Iterator[Diagnostic]:
+def check_tags(old: Version, new: Version, contract: Contract, *, accepted: bool) -> Iterator[Diagnostic]:
     now = _tags_by_path(new)
     for before, after, tags in _followed(_tags_by_path(old), new, old.type):
         if not now.get(after) and tags:
@@ -25,6 +27,36 @@ def check_tags(old: Version, new: Version, *, accepted: bool) -> Iterator[Diagno
             message = f"{before} was tagged {names} in version {new.number}, and now has no tag"
             fix = f"add '{after}: [{names}]' to the version's tags; {_ACCEPT}"
             yield (new.spot / "tags").diagnostic("tag-removed", message, fix, severity=_severity(accepted))
+    tagged = [path for path, tags in _tags_by_path(old).items() if tags]
+    yield from check_undeclared(tagged, new, contract, accepted=accepted)
+
+
+def check_undeclared(
+    paths: Iterable[str], new: Version, contract: Contract, *, accepted: bool
+) -> Iterator[Diagnostic]:
+    """Taking a protected property out of a JSON schema does not stop producers from sending it."""
+    for path in paths if new.schema.format == "JSON" else ():
+        if not path.startswith("$") and _passes_undeclared(path.replace(MAP_KEY, ""), new, contract):
+            message = (
+                f"{path} was protected in version {new.number}, and would now pass undeclared, in the clear"
+            )
+            fix = f"declare and tag it, or have 'undeclared: drop' take it out of its object; {_ACCEPT}"
+            yield (new.spot / "schema").diagnostic("tag-removed", message, fix, severity=_severity(accepted))
+
+
+def _passes_undeclared(path: str, version: Version, contract: Contract) -> bool:
+    places, steps = [Place(version.type)], list(split_path(path))
+    while steps and (below := [each for place in places for each in place.follow(steps[:1])]):
+        places, steps = below, steps[1:]
+    guarded = any(fnmatchcase(step, pattern) for step in steps for pattern in contract.tagged_names)
+    keeps = contract.undeclared == "keep" and not guarded
+    return bool(steps) and any(
+        (keeps and each.open)
+        if isinstance(each, Record)
+        else (each == JSON or isinstance(each, Map)) and not (place.tags or place.item_tags)
+        for place in places
+        for each in branches_of(place.type)
+    )
 
 
 def check_policies(

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from gateway.check.baseline import BaselineUnavailable
 from gateway.check.compatibility import Revision, check_revisions
-from gateway.check.protection import check_policies
+from gateway.check.protection import check_policies, check_undeclared
 from gateway.contract.diagnostics import Diagnostic
 from gateway.contract.load import Reading
 from gateway.contract.model import Output
@@ -52,14 +52,12 @@ class RegistryBaseline:
         # A chained contract passes on the marks of values that reach it protected.
         arriving = _marks(output.version.schema)
         if not any(each.code == "tag-without-policy" for each in reading.errors):
+            marks = {path: mark for path, mark in _marks(latest).items() if arriving.get(path) != mark}
+            accepted = bool(reading.document.protection_reason)
             yield from check_policies(
-                {path: mark for path, mark in _marks(latest).items() if arriving.get(path) != mark},
-                latest.type,
-                output,
-                reading.contract.spot,
-                accepted=bool(reading.document.protection_reason),
-                untagged_too=True,
+                marks, latest.type, output, reading.contract.spot, accepted=accepted, untagged_too=True
             )
+            yield from check_undeclared(marks, output.version, reading.contract, accepted=accepted)
             # As in the registry, imported types are written in, and protected properties lack their limits.
             new = published_schema(output)
             if new.format == latest.format and normal_form(new) == normal_form(latest):

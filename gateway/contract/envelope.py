@@ -8,7 +8,6 @@ from gateway.contract.diagnostics import Diagnostic
 from gateway.contract.document import ContractDocument, ShortDocument
 from gateway.contract.framings import LAYOUTS, Framing, read_alike
 from gateway.contract.model import Contract, KeySchema, Output
-from gateway.contract.places import Place
 from gateway.contract.schema_files import load_schema
 from gateway.contract.source import Spot
 from gateway.schema.codecs import index_bytes
@@ -41,7 +40,7 @@ def with_envelope(contract: Contract, document: ContractDocument | ShortDocument
 def _check_key(contract: Contract) -> None:
     key, spot = contract.key, contract.spot / "key"
     assert key is not None
-    tags = {tag for leaf in Place(key.schema.type).leaves() for tag in leaf.tags}
+    tags = key.tags
     for output in contract.outputs:
         version = output.version
         if hidden := sorted(t for t in tags - version.envelope_tags.key if output.policies.get(t) != "keep"):

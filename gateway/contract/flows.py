@@ -1,8 +1,9 @@
 """Follows data through a migration: no tagged value may lose its tag, and no field vanish unlisted."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate
+from typing import TypeAlias
 
 from gateway.cel import Expression
 from gateway.cel.demand import WHOLE, Read, under
@@ -28,6 +29,9 @@ from gateway.schema.types import (
     without_null,
 )
 
+# A leaf's path and owner: the records of a union can share a path.
+_Leaf: TypeAlias = tuple[str, tuple[str, str]]
+
 
 def _path_and_parents(path: str) -> list[str]:
     return list(accumulate(split_path(path), join_path))
@@ -46,8 +50,14 @@ def _reached(place: Place, steps: Sequence[str]) -> Iterator[Place]:
 
 
 class Flows:
-    def __init__(self, message: Place, envelope: EnvelopeTags) -> None:
+    def __init__(
+        self, message: Place, envelope: EnvelopeTags, gained: Mapping[_Leaf, Place] | None = None
+    ) -> None:
+        """`gained` is that of an earlier pass over the same mapping."""
         self.message = message
+        # The untagged leaves of the source that are copied to a tagged place, with that place.
+        self.gained: dict[_Leaf, Place] = {}
+        self._gained_before = gained or {}
         self._copied: dict[str, set[str]] = {}
         self._overwritten: set[str] = set()
         self._envelope = {
@@ -73,6 +83,8 @@ class Flows:
         self._flow(source, target, spot)
         if verbatim:
             self._copied.setdefault(target.path, set()).add(source.path)
+            if target.tags and not source.tags:
+                self.gained[source.path, source.owner] = target
         else:
             self.overwrite(target)
 
@@ -82,7 +94,7 @@ class Flows:
         exposed = next((leaf for leaf in target.leaves() if not leaf.tags), None)
         for place in sources:
             for leaf in place.leaves():
-                self._flow(leaf, exposed or replace(target, tags=leaf.tags), spot)
+                self._flow(leaf, exposed or replace(target, tags=self._tagged(leaf).tags), spot)
 
     def copy(
         self,
@@ -125,7 +137,7 @@ class Flows:
         """Each part of the target gets whatever it takes to compute that part."""
         sources = list(self._reads(expression.reads, item))
         self.use(sources)
-        if not any(leaf.tags for source in sources for leaf in source.leaves()):
+        if not any(self._tagged(leaf).tags for source in sources for leaf in source.leaves()):
             return
         cycles = Cycles()
         if any(isinstance(each, Record) and cycles.holds_itself(each) for each in reachable(target.type)):
@@ -182,13 +194,18 @@ class Flows:
             elif read.whole and variable in self._envelope:
                 yield self._envelope[variable]
 
+    def _tagged(self, leaf: Place) -> Place:
+        """A value that the target protects in one field would be given away by another."""
+        return self._gained_before.get((leaf.path, leaf.owner), leaf)
+
     def _flow(self, source: Place, target: Place, spot: Spot) -> None:
         self._used.add(source.path)
-        if source.tags and not target.tags:
-            tags = ", ".join(sorted(source.tags))
+        if (tagged := self._tagged(source)).tags and not target.tags:
+            tags = ", ".join(sorted(tagged.tags))
+            where = "" if tagged is source else f" in the target, as {tagged.path}"
             path = target.path.removesuffix(MAP_KEY)
             spot.report(
                 "tag-lost",
-                f"{source.path} is tagged {tags}, and flows into the untagged {path}",
+                f"{source.path} is tagged {tags}{where}, and flows into the untagged {path}",
                 f"add '{path}: [{tags}]' to that version's tags",
             )

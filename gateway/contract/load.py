@@ -18,7 +18,7 @@ from gateway.contract.envelope import envelope_clashes, with_envelope
 from gateway.contract.events import check_events, event_document, event_names, joined, version_spot
 from gateway.contract.expressions import check_condition
 from gateway.contract.migration import plan_migration
-from gateway.contract.model import Contract, Migration, Output, Rule, Version
+from gateway.contract.model import Contract, EnvelopeTags, Migration, Output, Rule, Version
 from gateway.contract.schema_files import load_schema
 from gateway.contract.source import Read, SourceFile, Spot
 from gateway.contract.tags import apply_tags, check_policies, tags_in_use
@@ -116,7 +116,7 @@ def _contract(document: ContractDocument | ShortDocument, top: Spot) -> Contract
         return None
     contract = with_envelope(joined(events, document), document)
     check_events(contract)
-    _check_policies_are_used(document, contract.versions, top)
+    _check_policies_are_used(contract)
     return replace(contract, warnings=tuple(sorted(set(top.file.diagnostics))))
 
 
@@ -161,7 +161,7 @@ def _event(document: ContractDocument | ShortDocument, top: Spot, event: str) ->
         dead_letters=document.dead_letters or f"{document.name}.dlq",
         compatibility=document.compatibility,
         default_version=document.default_version or min(versions),
-        undeclared=undeclared_policy(document.undeclared, outputs, top, protects=guarded),
+        undeclared=undeclared_policy(document, outputs, top, protects=guarded),
         tagged_names=tagged_names(document.versions, outputs),
         policies=document.protect,
         objectives=document.objectives,
@@ -201,14 +201,13 @@ def _check_settings(document: ContractDocument | ShortDocument, top: Spot) -> No
         (top / "default_version").report("unknown-version", message, f"use one of {known}")
 
 
-def _check_policies_are_used(
-    document: ContractDocument | ShortDocument, versions: Mapping[int, Version], top: Spot
-) -> None:
-    every = [each for version in versions.values() for each in version.by_event]
+def _check_policies_are_used(contract: Contract) -> None:
+    every = [each for version in contract.versions.values() for each in version.by_event]
     used = {tag for version in every for tag in tags_in_use(version.type, version.envelope_tags)}
-    for tag in document.protect.keys() - used:
+    used |= contract.key.tags if contract.key else set()
+    for tag in contract.policies.keys() - used:
         message, fix = f"no field is tagged {tag!r}", "tag the fields under 'tags', or remove the policy"
-        (top / "protect" / tag).report("unused-policy", message, fix, severity="warning")
+        (contract.spot / "protect" / tag).report("unused-policy", message, fix, severity="warning")
 
 
 def _version(number: int, stated: VersionDocument, spot: Spot) -> Version | None:
@@ -263,9 +262,10 @@ def _add_migrations(versions: dict[int, Version], stated: Mapping[int, VersionDo
 
 def _migration(document: MappingDocument, spot: Spot, source: Version, target: Version) -> Migration:
     _check_envelope_stays_tagged(source, target)
-    return plan_migration(
-        document, spot, source=source.type, target=target.type, envelope=source.envelope_tags
-    )
+    # Keys and headers are the same in both versions, so the tags of either hold.
+    old, new = source.envelope_tags, target.envelope_tags
+    envelope = EnvelopeTags(key=old.key or new.key, headers={**new.headers, **old.headers})
+    return plan_migration(document, spot, source=source.type, target=target.type, envelope=envelope)
 
 
 def _check_envelope_stays_tagged(source: Version, target: Version) -> None:

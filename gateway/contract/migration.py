@@ -72,15 +72,20 @@ def plan_migration(
         for step in split_path(path):
             entry = entry.below.setdefault(step, _Entry(spot / path))
         entry.source, entry.spot = expression, spot / path
-    flows = Flows(Place(source), envelope)
-    reported = len(spot.file.diagnostics)
-    if document.jsonata is None:
-        step_ = _Planner(flows).plan(root, Place(target), _Origin(Copy(("message",)), Place(source)), None)
-    else:
+
+    def plan(flows: Flows) -> Step:
+        if document.jsonata is None:
+            return _Planner(flows).plan(root, Place(target), _Origin(Copy(("message",)), Place(source)), None)
         for entry in root.below.values():
             message = "$jsonata builds the whole record, so no field can be mapped beside it"
             entry.spot.report("invalid-target", message, "move this into the JSONata, or map only with CEL")
-        step_ = plan_jsonata(document.jsonata, spot / "$jsonata", flows, Place(target)) or _FAILED
+        return plan_jsonata(document.jsonata, spot / "$jsonata", flows, Place(target)) or _FAILED
+
+    flows = Flows(Place(source), envelope)
+    reported = len(spot.file.diagnostics)
+    step_ = plan(flows)
+    if flows.gained and len(spot.file.diagnostics) == reported:
+        plan(Flows(Place(source), envelope, flows.gained))
     # A broken expression reads nothing, and would make its fields look dropped too.
     if len(spot.file.diagnostics) == reported:
         flows.check_drops(document.drops, spot)

@@ -12,6 +12,7 @@ from gateway.cel import Expression
 from gateway.contract.diagnostics import Diagnostic
 from gateway.contract.document import Compatibility, Objectives, PartitionBy, Policy, Start, State, Undeclared
 from gateway.contract.framings import Framing, Subjects
+from gateway.contract.places import Place
 from gateway.contract.source import Spot
 from gateway.jsonata.values import Mapper
 from gateway.schema.identifiers import record_name
@@ -105,6 +106,10 @@ class KeySchema:
     schema: Schema
     files: tuple[str, ...]
     framing: Framing
+
+    @property
+    def tags(self) -> set[str]:
+        return {tag for leaf in Place(self.schema.type).leaves() for tag in leaf.tags}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

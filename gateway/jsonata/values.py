@@ -25,6 +25,7 @@ from gateway.schema.types import (
     TEXT_DATE,
     TEXT_TIMES,
     TEXT_TIMESTAMP,
+    WIDE_DURATION,
     WIDE_TIMESTAMP,
     Array,
     Enum,
@@ -41,7 +42,7 @@ from gateway.schema.types import (
     reachable,
     short_name,
 )
-from gateway.schema.values import NULLS, Branch, ValueFault, is_absent, is_null
+from gateway.schema.values import NULLS, Branch, Duration, ValueFault, is_absent, is_null
 
 # A record's name and one of its fields. Unlike paths, these are finite in a type that holds itself.
 Owner: TypeAlias = tuple[str, str]
@@ -335,6 +336,10 @@ class _Restorer(Fitters):
                 value = Decimal(repr(value)) if kind == "decimal" and type(value) is float else value
                 if not _is_exact(value):
                     raise _inexact()
+                # The expression sees a Protobuf Duration as its nanoseconds.
+                value = (
+                    Duration(value) if type(value) is int and logical_name(target) == WIDE_DURATION else value
+                )
             return fit(value)
 
         return fit_number

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn, TypeAlias
 
-from gateway.schema.fit import Fitters, at_field, keep_undeclared, kind_of, takes
+from gateway.schema.fit import Fitters, at_field, has_no_unit, keep_undeclared, kind_of, takes
 from gateway.schema.logical import Convert, from_wire, to_wire
 from gateway.schema.matching import PROMOTIONS, matching_branch, matching_field, names_match
 from gateway.schema.types import (
@@ -272,6 +272,10 @@ class Converters:
         zones = {name.startswith("local-") for name in meanings if "timestamp" in name}
         if len(zones) > 1:
             raise Mismatch("a local timestamp is not an instant: its time zone is unknown", path)
+        if "int" in (kind_of(source), kind_of(target)) and (has_no_unit(source) or has_no_unit(target)):
+            raise Mismatch(
+                "a number names no unit of time, as fromEpochMillis(n) or t.toEpochMillis() do", path
+            )
         stored_alike = _stored_alike(source, target)
         if not (stored_alike or self.narrowing):
             raise _mismatch(source, target, path)
@@ -286,6 +290,8 @@ class Converters:
             return at_field(path, fit)
         # Avro lets text be read as bytes, but a decimal's bytes are not its digits.
         unrelated = all(meanings) or not stored_alike or kinds == {"string", "decimal"}
+        # JSON's `number` has this type, and bytes of Avro's making would mean nothing to its readers.
+        unrelated |= self.narrowing and "big-decimal" in meanings
         if unrelated or isinstance(source, Enum) or isinstance(target, Enum):
             raise _mismatch(source, target, path)
         # Only one side has a logical type, so the stored value is what they share.

@@ -56,6 +56,13 @@ def bare(value: Any) -> Any:
     return value
 
 
+def only_fields(value: dict[Any, Any]) -> dict[Any, Any]:
+    """Return a record, where it serves as a map, without JSON's two further keys."""
+    if NULLS not in value and UNDECLARED not in value:
+        return value
+    return {name: member for name, member in value.items() if name not in (NULLS, UNDECLARED)}
+
+
 def is_absent(record: dict[str, Any], member: Field) -> bool:
     """Whether JSON leaves this field out."""
     if member.none_means == "null" or not is_null(record[member.name]):

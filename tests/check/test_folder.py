@@ -47,8 +47,12 @@ def test_each_format_gives_the_place_the_code_and_the_fix(orders, monkeypatch):
 
 
 def test_every_finding_code_is_documented():
-    sources = [path for each in ("check", "contract") for path in (ROOT / "gateway" / each).glob("*.py")]
-    reported = re.compile(r'(?:report\(|diagnostic\((?:\w+, )?|code=)\s*"([a-z]+(?:-[a-z]+)+)"')
+    sources = [
+        path for each in ("check", "contract", "jsonata") for path in (ROOT / "gateway" / each).glob("*.py")
+    ]
+    reported = re.compile(
+        r'(?:report\(|JsonataError\(|diagnostic\((?:\w+, )?|code=)\s*"([a-z]+(?:-[a-z]+)*)"'
+    )
     used = {code for path in sources for code in reported.findall(path.read_text())}
 
     assert len(used) > 30

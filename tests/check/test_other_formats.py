@@ -78,6 +78,27 @@ def test_a_change(tmp_path, old, new, expected):
     assert sorted(set(codes(*changed(tmp_path, old, new)))) == expected
 
 
+WITH_EMAIL = obj(id="string", email="string", optional=["email"], closed=False)
+WITHOUT = obj(id="string", closed=False)
+
+
+@pytest.mark.parametrize(
+    ("new", "undeclared", "expected"),
+    [
+        (WITHOUT, {}, ["tag-removed"]),
+        ({"type": "object"}, {"undeclared": "drop"}, ["incompatible-schema", "tag-removed"]),
+        (WITHOUT, {"undeclared": "drop"}, []),
+        (obj(id="string"), {}, []),
+    ],
+)
+def test_a_tagged_property_that_is_no_longer_declared_must_not_pass(tmp_path, new, undeclared, expected):
+    old = write_contract(
+        tmp_path / "old", (obj(to=WITH_EMAIL), {"tags": {"to.email": "H"}}), undeclared="drop"
+    )
+
+    assert codes(write_contract(tmp_path / "new", obj(to=new), **undeclared), "--against", old) == expected
+
+
 def test_a_change_in_an_imported_file_is_found_there(tmp_path):
     schema = proto("message M { Money total = 1; }", "money.proto")
     arguments = changed(tmp_path, schema, schema)
@@ -146,3 +167,7 @@ def test_a_compatible_edit_of_a_published_output_passes_check_and_each_registry(
                 assert codes(tmp_path, "--against", url) == []
                 ContractSchemas(contract, registry, KEYS).publish(contract.outputs[0])
             assert len(embedded.revisions(f"{name}-value")) == 2
+        untagged = write_contract(
+            tmp_path, (obj(note="string", optional=["note"], closed=False), {"topic": "json"})
+        )
+        assert "tag-removed" in codes(untagged, "--against", url)

@@ -123,6 +123,6 @@ def test_the_editors_schema_is_current():
     ],
 )
 def test_the_editors_schema_agrees_with_the_loader(text, valid):
-    document = json.loads(json.dumps(YAML(typ="safe").load(text)))
+    document = json.loads(json.dumps(YAML(typ="safe").load(text), default=str))
 
     assert jsonschema_rs.is_valid(json.loads(editor_schema()), document) is valid

@@ -211,3 +211,34 @@ def test_changes_to_the_envelope_are_checked(tmp_path, old, new, files, codes):
     report = check_folder(after, FolderBaseline(before, checked=after))
 
     assert sorted({each.code for each in report.errors}) == codes
+
+
+def findings(folder, document, files=None):
+    return sorted({each.code for each in check_folder(saved(folder, document, files or {})).findings})
+
+
+def test_the_last_event_type_is_checked_as_the_first_is(tmp_path):
+    def with_cancelled(**keys):
+        return edited(
+            "versions/2/events/cancelled", {"schema": "next.avsc", **keys}, edited("examples", None)
+        )
+
+    files = {"next.avsc": record("Cancelled", email="string")}
+    moved = {"upgrade": {"email": "message.by"}}
+    lossy = {"tags": {"email": "PII"}, "downgrade": {"by": "message.email.substring(0, 0)"}}
+
+    assert findings(tmp_path, with_cancelled(**moved), files) == ["tag-lost", "untagged-personal-data"]
+    assert findings(tmp_path, with_cancelled(**moved, **lossy), files) == ["round-trip-loss"]
+
+
+@pytest.mark.parametrize(
+    ("field", "keys", "expected"),
+    [
+        ("string", {}, ["untagged-personal-data"]),
+        ("string", {"not_personal": ["$key"]}, []),
+        ("string", {"tags": {"$key": "PII"}, "protect": {"PII": "hash"}}, []),
+        (tagged("string", "PII"), {"protect": {"PII": "keep"}}, []),
+    ],
+)
+def test_a_key_whose_field_looks_personal_is_pointed_out(tmp_path, field, keys, expected):
+    assert findings(tmp_path, ONE | keys, {"key.avsc": record("Key", email=field)}) == expected

@@ -3,6 +3,7 @@
 import io
 import json
 from datetime import UTC, datetime
+from decimal import Decimal
 from itertools import product
 
 import fastavro
@@ -16,7 +17,9 @@ from gateway.pipeline.outputs import published_schema
 from tests.support.offline import (
     KEYS,
     array,
+    decimal,
     enum,
+    errors,
     faults,
     load,
     logical,
@@ -214,3 +217,74 @@ def test_a_writer_in_a_format_that_no_version_has_is_a_dead_letter(tmp_path):
     found, written = pipeline(contract, V1["JSON"]).process(data, None, None, 0)
 
     assert (faults(found), written) == ([("schema-mismatch", "")], None)
+
+
+def holding(known_type):
+    return proto(
+        f"message M {{ google.protobuf.{known_type} v = 1; }}", f"google/protobuf/{known_type.lower()}.proto"
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (obj(v="integer"), holding("Timestamp")),
+        (record(v=["null", "long"]), holding("Duration")),
+        (record(v="long"), (holding("Timestamp"), {"upgrade": {"v": "message.v * 1000"}})),
+        (holding("Timestamp"), record(v=["null", "long"])),
+        (obj(v="number"), record(v="bytes")),
+        (record(v="bytes"), obj(v="number")),
+    ],
+)
+def test_a_copy_that_would_invent_a_unit_or_an_encoding_is_refused(tmp_path, old, new):
+    assert errors(tmp_path, old, new) == ["type-mismatch"]
+
+
+@pytest.mark.parametrize(
+    ("upgrade", "written"),
+    [
+        ({"v": "fromEpochMillis(message.v)"}, {"v": "2023-11-14T22:13:20Z"}),
+        ({"$jsonata": '{"v": $fromMillis(v)}'}, {"v": "2023-11-14T22:13:20Z"}),
+        ({"$jsonata": '{"v": v}'}, None),
+    ],
+)
+def test_a_number_becomes_a_protobuf_timestamp_only_with_its_unit(tmp_path, upgrade, written):
+    subject = offline(tmp_path, obj(v="integer"), (holding("Timestamp"), {"upgrade": upgrade}))
+
+    assert subject.check_value({"v": 1_700_000_000_000}, version=1).values.get("v2") == written
+
+
+@pytest.mark.parametrize(
+    ("target", "kept", "refused"),
+    [
+        (record(v="long"), 2**53 + 1, Decimal("0.5")),
+        (record(v=decimal(5, 2)), Decimal("1.5"), Decimal("1.005")),
+        (proto("message M { uint32 v = 1; }"), Decimal("1E+2"), -1),
+        (proto("message M { uint64 v = 1; }"), 2**64 - 1, 2**64),
+    ],
+)
+def test_a_json_number_arrives_exactly_or_not_at_all(tmp_path, target, kept, refused):
+    subject = offline(tmp_path, obj(v="number"), target)
+
+    assert Decimal(subject.check_value({"v": kept}, version=1).values["v2"]["v"]) == kept
+    assert list(subject.check_value({"v": refused}, version=1).values) == ["v1"]
+
+
+@pytest.mark.parametrize("upgrade", [{}, {"$jsonata": "$"}])
+@pytest.mark.parametrize("member", [{"mail": "CANARY"}, {"who": {"name": "CANARY"}}])
+def test_encryption_reaches_into_oneofs_and_packed_messages(tmp_path, upgrade, member):
+    body = "oneof to { string mail = 1; Who who = 2; } "
+    body += "google.protobuf.Any any = 3; google.protobuf.Struct s = 4;"
+    imports = "google/protobuf/any.proto", "google/protobuf/struct.proto"
+    old, new = (proto(f"message {n} {{ {body} }} message Who {{ string name = 1; }}", *imports) for n in "AB")
+    tags = {"tags": {"mail": "E", "who": "E", "any": "E", "s": "R"}}
+    contract = load(
+        tmp_path, (old, tags), (new, tags | {"upgrade": upgrade}), protect={"E": "encrypt", "R": "redact"}
+    )
+    sent = member | {"any": {"type_url": "t", "value": b"CANARY"}, "s": {"CANARY": "CANARY"}}
+    payload = library_class(parse(old))(**sent).SerializeToString()
+
+    found, *written = pipeline(contract, old).process(full_prefix(0, parse(old)) + payload, None, None, 0)
+
+    assert found == ()
+    assert [(b"CANARY" in each, each.count(PREFIX)) for each in written] == [(False, 3)] * 2

@@ -293,3 +293,50 @@ def test_a_ref_finds_the_file_beside_the_schema(tmp_path):
 
     assert found == ([], b'{"who":{"email":"C***"}}')
     assert errors(tmp_path, obj(who={"$ref": "nowhere.json"})) == ["invalid-schema"]
+
+
+@pytest.mark.parametrize(
+    "version",
+    [
+        pytest.param(Json(OPEN | {"confluent:tags": ["R"]}), id="top-of-the-schema"),
+        pytest.param((OPEN, {"tags": {"*": "R"}}), id="every-property"),
+        pytest.param((obj(all={"type": "array", "items": OPEN}), {"tags": {"all[].*": "R"}}), id="in-a-list"),
+    ],
+)
+def test_an_object_that_is_tagged_throughout_keeps_nothing_undeclared(tmp_path, version):
+    assert errors(tmp_path, version, undeclared="keep") == ["undeclared-tagged"]
+    assert errors(tmp_path, version, undeclared="drop") == []
+
+
+def test_an_undeclared_property_that_a_tags_pattern_matches_is_never_kept(tmp_path):
+    version = obj(last_name="string", closed=False), {"tags": {"*_name": "H"}}
+    found, written = run(tmp_path, '{"last_name":"a","maiden_name":"CANARY"}', version, undeclared="keep")
+
+    assert (found, written) == ([("undeclared-protected", "")], None)
+
+
+@pytest.mark.parametrize(
+    ("type_", "expression", "expected"),
+    [
+        ({}, "dyn(message.x).map(name, name)", ["a", "n"]),
+        ({}, "dyn(message.x).transformMap(name, value, 1)", {"a": 1, "n": 1}),
+        ({}, "size(dyn(message.x))", 2),
+        ({}, "'%s'.format([dyn(message.x)])", "{a: 1, n: null}"),
+        ({}, "dyn(message.x) == dyn(message.y)", True),
+        ({}, "dyn(message.x)", {"a": 1, "n": None}),
+        ({"type": "object"}, "dyn(message.x)", {"a": 1, "n": None}),
+    ],
+)
+def test_an_expression_sees_only_an_objects_declared_properties(tmp_path, type_, expression, expected):
+    inner = obj(a="integer", n=NULLABLE, optional=["n"], closed=False)
+    second = obj(r=type_), {"upgrade": {"r": expression, "$drops": ["y"]}}
+    text = '{"x":{"a":1,"n":null,"other":"CANARY"},"y":{"a":1}}'
+
+    assert json.loads(run(tmp_path, text, obj(x=inner, y=inner), second)[2]) == {"r": expected}
+
+
+def test_redact_leaves_nothing_of_untyped_json(tmp_path):
+    schema = obj(a={}, b={}, c={"type": "object"}, d={"type": "array"}, optional=["b"])
+    text = '{"a":{"CANARY":1},"b":"CANARY","c":{"CANARY":1},"d":["CANARY"]}'
+
+    assert run(tmp_path, text, (schema, {"tags": {"*": "R"}})) == ([], b'{"a":null,"c":{},"d":[]}')

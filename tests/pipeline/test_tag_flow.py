@@ -124,6 +124,25 @@ def test_a_tagged_key_or_header_stays_tagged(tmp_path, path, expression):
     assert codes(tmp_path, old, (new, {"upgrade": {"b": "null"}})) == {"tag-lost"}
 
 
+@pytest.mark.parametrize(
+    ("tagged_path", "upgrade"),
+    [
+        ("mail", {"memo": "message.mail"}),
+        ("mail", {"memo": "message.mail.lowerAscii()"}),
+        ("mail", {"$jsonata": '{"mail": mail, "memo": $lowercase(mail)}'}),
+        ("$key", {"memo": "string(key)"}),
+        ("$headers.user", {"memo": "headers.user"}),
+    ],
+)
+def test_a_value_that_only_the_target_tags_cannot_be_copied_beside_itself(tmp_path, tagged_path, upgrade):
+    old, new = (record(mail="string"), {"state": "retired"}), record(mail="string", memo="string")
+
+    def found(**tags):
+        return codes(tmp_path, old, (new, {"tags": {tagged_path: "H", **tags}, "upgrade": upgrade}))
+
+    assert (found(), found(memo="K")) == ({"tag-lost"}, set())
+
+
 def test_a_downgrade_cannot_take_a_tag_off(tmp_path):
     new = record(b=SECRET), {"upgrade": {"b": "message.a"}, "downgrade": {"a": "message.b"}}
 

@@ -6,6 +6,7 @@ from typing import Any, Final
 from gateway.cel.errors import fail, failing_as
 from gateway.cel.runtime.numbers import NUMBER_CLASSES, aligned
 from gateway.cel.runtime.values import ABSENT, BoolKey, OptionalValue, UInt, present
+from gateway.schema.values import only_fields
 
 NO_KEY: Final = "the map has no such key"
 NO_INDEX: Final = "the list index is out of range"
@@ -21,6 +22,7 @@ def _equal(left: Any, right: Any) -> bool:
     elif class_ is list:
         return len(left) == len(right) and all(map(_equal, left, right))
     elif class_ is dict:
+        left, right = only_fields(left), only_fields(right)
         return left.keys() == right.keys() and all(_equal(left[key], right[key]) for key in left)
     elif class_ is OptionalValue:
         return left.present == right.present and _equal(left.value, right.value)
@@ -89,17 +91,21 @@ def index(container: object, key: object) -> object:
     return found.value if found.present else fail(NO_INDEX if type(container) is list else NO_KEY)
 
 
+def map_size(container: dict[object, object]) -> int:
+    return len(only_fields(container))
+
+
 def members(container: object) -> Iterable[object]:
     """Return what a macro with one variable ranges over."""
     if type(container) is dict:
-        return map(plain_key, container)
+        return map(plain_key, only_fields(container))
     return container if type(container) is list else fail("a macro needs a list or a map")
 
 
 def pairs(container: object) -> Iterable[tuple[object, object]]:
     """Return what a macro with two variables ranges over."""
     if type(container) is dict:
-        return zip(members(container), container.values(), strict=True)
+        return zip(members(container), only_fields(container).values(), strict=True)
     return enumerate(members(container))
 
 
