@@ -2,25 +2,69 @@
 
 import json
 import logging
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import TextIO
+from pathlib import Path
+from typing import Any, TextIO, TypeAlias
 
 import click
 import structlog
 
-from bench import check, latency, migration, registry, report, restart, scale, throughput
-from bench.contenders import CONTENDERS
+from bench import check, features, latency, migration, registry, report, restart, scale, throughput
+from bench.contenders import CONTENDERS, Contender
 from bench.orders import ORDERS, WORKLOADS
 from bench.stage import BenchError
 from gateway.local.toolchain import SetupError
 
+Summary: TypeAlias = dict[str, Any]
+
+_progress = partial(click.echo, err=True)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _Options:
+    schema_format: str
+    contenders: list[Contender]
+    records: int
+    warm_up: int
+    seconds: int
+    rates: tuple[int, ...]
+    cases: tuple[str, ...]
+    only: str
+    real_schemas: Path | None
+    seed: int
+
+    @property
+    def load(self) -> dict[str, Any]:
+        return {"records": self.records, "seed": self.seed, "progress": _progress}
+
+
+def _throughput(o: _Options) -> Summary:
+    results = throughput.run(WORKLOADS[o.schema_format], o.contenders, warm_up=o.warm_up, **o.load)
+    return report.summarize(f"{ORDERS.name} in {o.schema_format}", o.seed, results)
+
+
+def _latency(o: _Options) -> Summary:
+    plan = latency.Plan(rates=o.rates, seconds=o.seconds, warm_up=o.warm_up, backlog=o.records)
+    return latency.run(ORDERS, o.contenders, plan, o.seed, _progress)
+
+
+# What measures each scenario, and what prints its summary.
+_SCENARIOS: dict[str, tuple[Callable[[_Options], Summary], Callable[[Summary], str]]] = {
+    "throughput": (_throughput, report.as_text),
+    "migration": (lambda o: migration.run(ORDERS, warm_up=o.warm_up, **o.load), migration.as_text),
+    "latency": (_latency, latency.as_text),
+    "restart": (lambda o: restart.run(ORDERS, o.seed, _progress), restart.as_text),
+    "scale": (lambda o: scale.run(ORDERS, o.cases, seconds=o.seconds, **o.load), scale.as_text),
+    "check": (lambda _: check.run(_progress), check.as_text),
+    "registry": (lambda o: registry.run(o.seconds, o.seed, _progress), registry.as_text),
+    "features": (lambda o: features.run(o.real_schemas, o.only, o.seed, _progress), features.as_text),
+}
+
 
 @click.command(context_settings={"show_default": True})
-@click.option(
-    "--scenario",
-    type=click.Choice(["throughput", "migration", "latency", "restart", "scale", "check", "registry"]),
-    default="throughput",
-)
+@click.option("--scenario", type=click.Choice(list(_SCENARIOS)), default="throughput")
 @click.option(
     "--workload",
     "schema_format",
@@ -54,6 +98,12 @@ from gateway.local.toolchain import SetupError
 @click.option(
     "--case", "cases", type=click.Choice(list(scale.CASES)), multiple=True, help="Run only these, for scale."
 )
+@click.option("--only", default="", help="For features, run only the cases with this text in their name.")
+@click.option(
+    "--real-schemas",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="For features, a folder with ztf-alert/*.avro, fink-lsst/*.avro and debezium/envelope.avsc.",
+)
 @click.option("--streams", is_flag=True, help="Add the Kafka Streams peers, which are built with Maven.")
 @click.option("--seed", default=1, help="Decides the input.")
 @click.option("--format", "output_format", type=click.Choice(["text", "json"]), default="text")
@@ -67,6 +117,8 @@ def main(
     warm_up: int | None,
     names: tuple[str, ...],
     cases: tuple[str, ...],
+    only: str,
+    real_schemas: Path | None,
     streams: bool,
     seed: int,
     output_format: str,
@@ -88,37 +140,21 @@ def main(
         scenario != "throughput" or any(CONTENDERS[n].needs_java for n in chosen)
     ):
         raise click.UsageError(f"{schema_format} is measured for throughput only, and has no Java peers")
-    contenders, warm_up = [CONTENDERS[name] for name in chosen], warm_up or records // 2
-    progress = partial(click.echo, err=True)
+    options = _Options(
+        schema_format=schema_format,
+        contenders=[CONTENDERS[name] for name in chosen],
+        records=records,
+        warm_up=warm_up or records // 2,
+        seconds=seconds,
+        rates=rates,
+        cases=cases,
+        only=only,
+        real_schemas=real_schemas,
+        seed=seed,
+    )
+    measure, as_text = _SCENARIOS[scenario]
     try:
-        if scenario == "throughput":
-            results = throughput.run(
-                WORKLOADS[schema_format],
-                contenders,
-                records=records,
-                warm_up=warm_up,
-                seed=seed,
-                progress=progress,
-            )
-            summary, as_text = (
-                report.summarize(f"{ORDERS.name} in {schema_format}", seed, results),
-                report.as_text,
-            )
-        elif scenario == "registry":
-            summary, as_text = registry.run(seconds, seed, progress), registry.as_text
-        elif scenario == "check":
-            summary, as_text = check.run(progress), check.as_text
-        elif scenario == "restart":
-            summary, as_text = restart.run(ORDERS, seed, progress), restart.as_text
-        elif scenario == "scale":
-            summary = scale.run(ORDERS, cases, records=records, seconds=seconds, seed=seed, progress=progress)
-            as_text = scale.as_text
-        elif scenario == "migration":
-            summary = migration.run(ORDERS, records=records, warm_up=warm_up, seed=seed, progress=progress)
-            as_text = migration.as_text
-        else:
-            plan = latency.Plan(rates=rates, seconds=seconds, warm_up=warm_up, backlog=records)
-            summary, as_text = latency.run(ORDERS, contenders, plan, seed, progress), latency.as_text
+        summary = measure(options)
     except (BenchError, SetupError) as error:
         raise click.ClickException(str(error)) from error
     document = json.dumps(summary, indent=2)

@@ -26,7 +26,7 @@ def run(progress: Callable[[str], None]) -> dict[str, Any]:
         for schema in after.glob("*/v?.avsc"):
             added = '"fields": [{"name": "note", "type": "string", "default": ""},\n'
             schema.write_text(schema.read_text().replace('"fields": [\n', added, 1))
-        commands = [
+        commands: list[tuple[str, float, list[Any]]] = [
             ("--help", 0.3, ["--help"]),
             ("check, 1 contract", 1, ["check", CONTRACT]),
             (f"check, {_MANY} contracts", 10, ["check", after]),
@@ -37,7 +37,7 @@ def run(progress: Callable[[str], None]) -> dict[str, Any]:
         results = []
         for name, target_s, arguments in commands:
             progress(f"Timing {name}")
-            wall, cpu = zip(*(_time(arguments) for _ in range(_RUNS)), strict=True)
+            wall, cpu = zip(*(time_command(arguments) for _ in range(_RUNS)), strict=True)
             results.append(
                 {
                     "command": name,
@@ -65,7 +65,7 @@ def _copies(folder: Path) -> Path:
     return folder
 
 
-def _time(arguments: list[Any]) -> tuple[float, float]:
+def time_command(arguments: list[Any]) -> tuple[float, float]:
     def cpu_s() -> float:
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)
         return usage.ru_utime + usage.ru_stime
