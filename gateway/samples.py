@@ -9,7 +9,7 @@ import fastavro
 import jiter
 
 from gateway.pipeline.offline import OfflineContract, Verdict
-from gateway.schema.avro.binary import MAX_EMPTY_ITEMS, read_long
+from gateway.schema.avro.binary import MAX_ITEMS, read_long
 from gateway.schema.avro.parse import parse_avro
 from gateway.schema.avro.reader import compile_skipper
 from gateway.schema.avro.writer import is_bare_bytes
@@ -69,7 +69,7 @@ def _container(
         if block is None:
             return
         data, position = block.bytes_.getvalue(), 0
-        if not 0 <= block.num_records <= max(len(data), MAX_EMPTY_ITEMS):
+        if not 0 <= block.num_records <= max(len(data), MAX_ITEMS):
             raise UnreadableSamples("a block of the Avro container states an impossible number of records")
         for _ in range(block.num_records):
             try:

@@ -8,6 +8,7 @@ from uuid import UUID
 import pytest
 from aiohttp.test_utils import TestClient, TestServer
 
+from gateway.pipeline.frames import varint
 from gateway.schema.formats import parse_schema
 from gateway.schema.model import SchemaError
 from tests.support.envelope import Shelf, Worker
@@ -55,6 +56,37 @@ def test_collection_length(tmp_path, items, count, rules):
     value = encode(NUMBER, {"n": count}) + b"\0"
 
     assert verdicts(tmp_path, record(items=array(items)), value) == [rules]
+
+
+def avro_items(count):
+    return encode(NUMBER, {"n": count}) + b"\2" * count + b"\0"
+
+
+def protobuf_items(count):
+    return bytes(6) + b"\x0a" + varint(count) + b"\1" * count
+
+
+@pytest.mark.parametrize(
+    ("schema", "value_of"),
+    [
+        (record(items=array(record("Item", n="long"))), avro_items),
+        (obj(items={"type": "array"}), lambda n: bytes(5) + json.dumps({"items": [1] * n}).encode()),
+        (proto("message R { repeated int64 items = 1; }"), protobuf_items),
+        (proto("message R { repeated R items = 1; }"), lambda n: bytes(6) + b"\x0a\0" * n),
+    ],
+)
+def test_a_long_collection_is_refused_before_it_is_built(tmp_path, schema, value_of):
+    running = pipeline(load(tmp_path, schema, protect={}), schema)
+
+    found = [faults(running.process(value_of(n), None, None, 0)[0]) for n in (10**6, 10**6 + 1)]
+
+    assert [[rule for rule, _ in each] for each in found] == [[], ["too-many-items"]]
+
+
+def test_commas_in_text_are_not_items(tmp_path):
+    value = bytes(5) + json.dumps({"text": "," * 2 * 10**6}).encode()
+
+    assert verdicts(tmp_path, obj(text="string"), value) == [[]]
 
 
 def test_decompressed_size(tmp_path):

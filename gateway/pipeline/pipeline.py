@@ -13,13 +13,14 @@ from gateway.pipeline.key_check import KeyCheck
 from gateway.pipeline.keys import Keys
 from gateway.pipeline.outcome import Headers, Outcome, Route, Stage, rejection
 from gateway.pipeline.versions import Choice, choices_for
-from gateway.schema.avro.binary import too_deep
+from gateway.schema.avro.binary import MAX_ITEMS, too_deep
 from gateway.schema.convert import Mismatch
+from gateway.schema.counting import require_few_items
 from gateway.schema.identifiers import SchemaId
 from gateway.schema.model import Schema, SchemaError
 from gateway.schema.values import ValueFault
 
-# Far above what brokers take unless it is compressed. It also bounds the length of lists and maps.
+# Far above what brokers take unless it is compressed.
 MAX_VALUE_BYTES = 32 * 2**20
 # Past this many writer schemas, the oldest are compiled again when they next come.
 MAX_COMPILED_SCHEMAS = 1000
@@ -73,9 +74,7 @@ class Pipeline:
 
     def process(self, value: bytes, key: bytes | None, headers: Headers | None, timestamp: int) -> Outcome:
         """Any bytes give an outcome. Only an outage of `find_schema` raises."""
-        if len(value) > MAX_VALUE_BYTES:
-            return self._rejected("decode", _too_large())
-        route = self._by_prefix.get(value[:5])
+        route = self._by_prefix.get(value[:5]) if len(value) <= MAX_ITEMS else None
         for name, _ in headers or ():
             if name in _FRAMING_HEADERS:
                 route = None
@@ -108,15 +107,25 @@ class Pipeline:
         """
         if len(value) > MAX_VALUE_BYTES:
             raise _too_large()
-        writer, start = None, 0
-        if self._layout.kind:
-            writer, value, start = frames.read_writer(self._framing, value, headers, self._find)
+        writer, value, start = self._opened(value, headers)
         for holds, choice in self._choices(writer, self._stated_version(headers)):
             if holds is None or holds(value, start, key, headers, timestamp):
                 return choice, choice.writer, value, start
         if writer is None:
             raise _unknown_event()
         return None, writer, value, start
+
+    def _opened(self, value: bytes, headers: Headers | None) -> tuple[Schema | None, bytes, int]:
+        """Return the writer's schema, and the payload's bytes and start, unless it holds too many values."""
+        writer, start = None, 0
+        if self._layout.kind:
+            writer, value, start = frames.read_writer(self._framing, value, headers, self._find)
+        # Fewer bytes cannot hold that many.
+        if len(value) > MAX_ITEMS:
+            for _, choice in self._choices(writer, self._stated_version(headers)):
+                is_avro = choice.writer.format == "AVRO"
+                require_few_items(choice.writer if is_avro else choice.version.schema, value, start)
+        return writer, value, start
 
     def identify(
         self, value: bytes, key: bytes | None, headers: Headers | None, timestamp: int
@@ -141,14 +150,23 @@ class Pipeline:
         return rejection(stage, fault.rule, fault.message, fault.field, self.topics)
 
     def _identify(self, value: bytes, key: bytes | None, headers: Headers | None, timestamp: int) -> Outcome:
-        identifier, start = None, 0
+        if len(value) > MAX_VALUE_BYTES:
+            return self._rejected("decode", _too_large())
+        identifier, framed, start = None, value, 0
         try:
             if self._layout.kind:
-                identifier, value, start = frames.unwrap(self._framing, value, headers)
+                identifier, value, start = frames.unwrap(self._framing, framed, headers)
             stated = self._stated_version(headers)
             route = self._route(identifier, stated)
         except ValueFault as fault:
             return self._rejected("identify", fault)
+        if len(value) > MAX_ITEMS:
+            try:
+                self._opened(framed, headers)
+            except ValueFault as fault:
+                return self._rejected("decode", fault)
+            except SchemaError:
+                pass  # The route says why.
         if key and self._inflates_keys:
             # Compression would hide a protected value in the key from the check for that.
             with suppress(ValueFault):

@@ -6,7 +6,7 @@ from gateway.schema.values import ValueFault
 
 MAX_NESTING = 100
 # Items that take no bytes, such as nulls, are the only ones that a record's size does not bound.
-MAX_EMPTY_ITEMS = 1_000_000
+MAX_ITEMS = 1_000_000
 
 FLOAT = Struct("<f")
 DOUBLE = Struct("<d")
@@ -77,10 +77,14 @@ def read_index(data: bytes, position: int, choices: int, what: str) -> tuple[int
     return index, position
 
 
-def count_empty_items(seen: list[int], count: int) -> None:
+def count_items(seen: list[int], count: int) -> None:
     seen[0] += count
-    if seen[0] > MAX_EMPTY_ITEMS:
-        raise ValueFault("too-many-items", f"the record has over {MAX_EMPTY_ITEMS:,} items of no size")
+    if seen[0] > MAX_ITEMS:
+        raise too_many_items()
+
+
+def too_many_items() -> ValueFault:
+    return ValueFault("too-many-items", f"the record holds over {MAX_ITEMS:,} values")
 
 
 def encode_long(number: int) -> bytes:

@@ -25,6 +25,7 @@ from gateway.schema.types import (
     Type,
     Union,
     join_path,
+    without_null,
 )
 from gateway.schema.values import Branch, ValueFault
 
@@ -54,10 +55,10 @@ def explain(error: Exception, size: int) -> ValueFault:
 def compile_skipper(type_: Type) -> Callable[[bytes, int], int]:
     """Return a function that checks the value at a position, and returns where it ends.
 
-    Unlike a route, it finds a cut in the very field that was cut.
+    Unlike a route, it finds a cut in the very field that was cut, and counts the items of every list.
     """
     module = Module()
-    body = module.function("skip", "data", "p", "depth", "empty_items")
+    body = module.function("skip", "data", "p", "depth", "counted")
     ReaderEmitter(module, careful=True).read(body, type_, None, "")
     body.line("return p")
     generated = module.build("skip")
@@ -80,7 +81,7 @@ class ReaderEmitter:
         self._copies: Counter[Record] = Counter()
         self._recursive = Cycles().holds_itself
         self._least_bytes = cache(self._measure)
-        self._counts_empty_items = False
+        self._counts_items = False
 
     @contextmanager
     def record(self, block: Block) -> Iterator[None]:
@@ -88,7 +89,7 @@ class ReaderEmitter:
         setup = block.fork()
         yield
         setup.line("depth = 0")
-        setup.line("empty_items = [0]" if self._counts_empty_items else "empty_items = None")
+        setup.line("counted = [0]" if self._counts_items else "counted = None")
         block.note = ""
         with block.nest("if p != len(data):"):
             self._fail(block, "trailing-bytes", "bytes are left over after the record")
@@ -115,7 +116,7 @@ class ReaderEmitter:
         key = (type_, WHOLE if demand and demand.whole else demand)
         if key not in self._functions:
             name = self._functions[key] = self._module.name("read")
-            body = self._module.function(name, "data", "p", "depth", "empty_items")
+            body = self._module.function(name, "data", "p", "depth", "counted")
             if isinstance(type_, Record) and self._recursive(type_):
                 body.line("depth += 1")
                 with body.nest(f"if depth > {binary.MAX_NESTING}:"):
@@ -123,7 +124,7 @@ class ReaderEmitter:
             value = self._compound(body, type_, demand, "")
             body.line(f"return {value}, p" if demand else "return p")
         result = self._module.name() if demand else "None"
-        call = f"{self._functions[key]}(data, p, depth, empty_items)"
+        call = f"{self._functions[key]}(data, p, depth, counted)"
         block.line(f"{result}, p = {call}" if demand else f"p = {call}")
         return result
 
@@ -184,9 +185,11 @@ class ReaderEmitter:
             with block.nest("else:"):
                 block.line(f"n, p, {end} = {self._constant(binary.read_block)}(data, p, {item_bytes})")
                 block.line("if not n: break")
-            if not item_bytes:
-                self._counts_empty_items = True
-                block.line(f"{self._constant(binary.count_empty_items)}(empty_items, n)")
+            if not item_bytes or self._careful:
+                self._counts_items = True
+                item_type = without_null(type_.items)
+                values = max(len(item_type.fields), 1) if isinstance(item_type, Record) else 1
+                block.line(f"{self._constant(binary.count_items)}(counted, n * {values})")
             with block.nest("for _ in range(n):"):
                 key = self._sized(block, text=True, wanted=demand is not None) if is_map else ""
                 item = self.read(block, type_.items, item_demand, join_path(path, "[]"))

@@ -39,7 +39,7 @@ def load(content: bytes) -> Any:
     """Numbers with a fraction or an exponent are Decimals. Raises BadJson."""
     # Checked before parsing, because arithmetic on such numbers can take minutes.
     suspect = _is_huge(content.translate(_OUTLINE))
-    if suspect and _is_huge(_STRING.sub(b"", content).translate(_OUTLINE, b"+-.")):
+    if suspect and _is_huge(without_strings(content).translate(_OUTLINE, b"+-.")):
         limits = f"over {MAX_DECIMAL_DIGITS:,} digits, or over 3 in its exponent"
         raise BadJson("out-of-range", f"a number has {limits}")
     try:
@@ -58,6 +58,10 @@ def load(content: bytes) -> Any:
     rule, message = next(causes, ("bad-json", "the text is not valid JSON"))
     position = _POSITION.search(said)
     raise BadJson(rule, message, *(max(int(n), 1) for n in (position.groups() if position else ())))
+
+
+def without_strings(content: bytes) -> bytes:
+    return _STRING.sub(b"", content)
 
 
 def _is_huge(outline: bytes) -> bool:
