@@ -52,6 +52,13 @@ def _headers(_context: click.Context, _parameter: click.Parameter, stated: tuple
 @option("--header", "headers", multiple=True, metavar="NAME=VALUE", callback=_headers, help="Repeatable.")
 @option("--rate", type=click.FloatRange(min=0, min_open=True), help="The most records a second.")
 @option("--allow-invalid", is_flag=True, help="Send FILE's records even if they would become dead letters.")
+@option(
+    "--create-source",
+    "partitions",
+    type=click.IntRange(1, 1000),
+    metavar="PARTITIONS",
+    help="Create the source with this many partitions, unless it exists.",
+)
 @format_option()
 def produce(
     folder: Path,
@@ -65,6 +72,7 @@ def produce(
     headers: Headers,
     rate: float | None,
     allow_invalid: bool,
+    partitions: int | None,
     output_format: str,
 ) -> None:
     """Send a JSON Lines or Avro container FILE, or generated records, to one contract's source."""
@@ -84,6 +92,8 @@ def produce(
     preparer = Preparer(contract, key_paths, headers, time.time_ns() // 10**6)
     stated = [] if version is None else [(VERSION_HEADER, b"%d" % version)]
     with connected(bootstrap) as cluster, closing(Spool()) as spool:
+        if partitions:
+            cluster.ensure_topic(contract.source, partitions=partitions)
         source = _writable(cluster.topic(contract.source), contract, key_paths)
         room = source.max_record_bytes - _OVERHEAD_BYTES - sum(len(n) + len(v or b"") + 8 for n, v in headers)
         records: Iterable[Outgoing] = spool
@@ -130,7 +140,8 @@ def _require_known(contract: Contract, version: int | None, key_paths: tuple[str
 
 def _writable(source: Topic | None, contract: Contract, key_paths: tuple[str, ...]) -> Topic:
     if source is None:
-        message = f"the source topic {contract.source} does not exist\n  fix: create it first"
+        fix = "create it first, or pass --create-source PARTITIONS"
+        message = f"the source topic {contract.source} does not exist\n  fix: {fix}"
         raise Failure(message, ExitCode.COULD_NOT_CHECK)
     if source.compacted and not (key_paths or contract.key):
         raise Failure(
@@ -200,5 +211,5 @@ def _report(sender: Sender, topic: str, invalid: int, output_format: str) -> Non
             json.dumps({"topic": topic, "delivered": sender.delivered, "failed": failed, "invalid": invalid})
         )
     else:
-        note = f", of which {invalid:,} break the contract" * bool(invalid and not failed)
+        note = f", {invalid:,} of them invalid" * bool(invalid and not failed)
         click.echo(f"Delivered {sender.delivered:,} records to {topic}{note}.")

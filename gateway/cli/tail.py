@@ -28,7 +28,7 @@ from gateway.cli.common import (
 if TYPE_CHECKING:
     from gateway.contract.model import Contract, Output
     from gateway.stream.reader import Run
-    from gateway.traffic.tailing import RecordView
+    from gateway.traffic.tailing import Bookmark, RecordView
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _as_json = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
@@ -42,6 +42,7 @@ _as_json = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 @option("--from-beginning", is_flag=True, help="Start at the oldest record, and not at the next one.")
 @option("--until-end", is_flag=True, help="Read from the beginning, and stop where the topic ends now.")
 @option("--limit", type=click.IntRange(min=1), help="Stop after this many records.")
+@option("--commit-as", "group", metavar="GROUP", help="Go on from this group's offsets, and commit them.")
 @option("--reveal", is_flag=True, help="Show tagged values in the clear. It takes the secret.")
 @format_option()
 def tail(
@@ -52,14 +53,18 @@ def tail(
     from_beginning: bool,
     until_end: bool,
     limit: int | None,
+    group: str | None,
     reveal: bool,
     output_format: str,
 ) -> None:
     """Print a topic's committed records as they come, decoded, with tagged values protected."""
+    if group and from_beginning:
+        raise click.UsageError("--commit-as starts at the group's offsets, so leave out --from-beginning")
     with suppress(KeyboardInterrupt):
         from gateway.cli.connecting import connected, existing_registry
         from gateway.cli.loading import configured_keys, required_keys
-        from gateway.traffic.tailing import RecordView, TopicGone, follow
+        from gateway.stream.groups import GroupRunning
+        from gateway.traffic.tailing import Bookmark, RecordView, TopicGone, follow
 
         contract, output = _place(folder, topic)
         keys = required_keys([contract]) if reveal else configured_keys()
@@ -68,10 +73,19 @@ def tail(
             if (described := cluster.topic(name)) is None:
                 raise Failure(f"the topic {name} does not exist", ExitCode.COULD_NOT_CHECK)
             view = RecordView(contract, output, schemas, keys, reveal=reveal)
-            runs = follow(cluster, described, from_beginning=from_beginning or until_end, until_end=until_end)
             try:
+                bookmark = Bookmark(cluster, described, group) if group else None
+                runs = follow(
+                    cluster,
+                    described,
+                    from_beginning=from_beginning or until_end,
+                    until_end=until_end,
+                    bookmark=bookmark,
+                )
                 with closing(runs):
-                    _print(runs, view, name, limit, as_json=output_format == "json")
+                    _print(runs, view, name, limit, bookmark, as_json=output_format == "json")
+            except GroupRunning:
+                raise Failure(f"group {group!r} has members\n  fix: stop them, or name another") from None
             except TopicGone as gone:
                 raise Failure(str(gone), ExitCode.COULD_NOT_CHECK) from None
             except BrokenPipeError:
@@ -99,7 +113,13 @@ def _place(folder: Path, topic: str | None) -> tuple[Contract, Output | None]:
 
 
 def _print(
-    runs: Iterable[Run | str], view: RecordView, topic: str, limit: int | None, *, as_json: bool
+    runs: Iterable[Run | str],
+    view: RecordView,
+    topic: str,
+    limit: int | None,
+    bookmark: Bookmark | None,
+    *,
+    as_json: bool,
 ) -> None:
     from gateway.stream.reader import envelope_of
 
@@ -123,6 +143,8 @@ def _print(
             lines.append(printable(_as_json(shown) if as_json else _line(shown)) + "\n")
         sys.stdout.write("".join(lines))
         sys.stdout.flush()
+        if bookmark and lines:
+            bookmark.commit({run.partition: shown["offset"] + 1})
         if limit is not None and not (limit := limit - len(lines)):
             return
 

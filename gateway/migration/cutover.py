@@ -3,19 +3,17 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import TopicPartition
 
-from gateway.cluster import REQUEST_TIMEOUT_S, Cluster, error_of
+from gateway.cluster import Cluster
 from gateway.contract.diagnostics import Diagnostic
 from gateway.contract.model import Contract
 from gateway.contract.tags import tags_in_use
 from gateway.migration.cutover_positions import Translation, Translator
 from gateway.migration.readiness import Ledgers, not_caught_up, promotions, stored_ledgers
 from gateway.migration.refusal import Refused, UnknownName, listed, refuse_if, spot_of, version_numbered
-from gateway.stream.groups import MOVED_TO, Reading, readings
+from gateway.stream.groups import MOVED_TO, GroupRunning, Reading, readings, set_offsets
 from gateway.stream.membership import group_of
-
-_HAS_MEMBERS = (KafkaError.UNKNOWN_MEMBER_ID, KafkaError.REBALANCE_IN_PROGRESS, KafkaError.STALE_MEMBER_EPOCH)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -169,13 +167,7 @@ def apply_move(cluster: Cluster, contract: Contract, reading: Reading, move: Mov
         TopicPartition(move.old_topic, partition, offset, MOVED_TO + move.new_topic)
         for partition, offset in reading.offsets.items()
     ]
-    request = [ConsumerGroupTopicPartitions(group, offsets)]
     try:
-        answer = cluster.admin.alter_consumer_group_offsets(request, request_timeout=REQUEST_TIMEOUT_S)[group]
-        for each in cluster.result(answer).topic_partitions:
-            if each.error:
-                raise KafkaException(each.error)
-    except KafkaException as exception:
-        if error_of(exception).code() in _HAS_MEMBERS:
-            raise Refused(_running(contract, group, move.old_topic)) from None
-        raise
+        set_offsets(cluster, group, offsets)
+    except GroupRunning:
+        raise Refused(_running(contract, group, move.old_topic)) from None

@@ -6,9 +6,15 @@ from contextlib import closing
 from dataclasses import dataclass
 from uuid import uuid4
 
-from confluent_kafka import ConsumerGroupState, ConsumerGroupTopicPartitions, KafkaError, KafkaException
+from confluent_kafka import (
+    ConsumerGroupState,
+    ConsumerGroupTopicPartitions,
+    KafkaError,
+    KafkaException,
+    TopicPartition,
+)
 
-from gateway.cluster import REQUEST_TIMEOUT_S, Cluster
+from gateway.cluster import REQUEST_TIMEOUT_S, Cluster, error_of
 from gateway.contract.model import Contract
 from gateway.stream.membership import group_of
 from gateway.stream.reader import Reader
@@ -16,6 +22,11 @@ from gateway.stream.reader import Reader
 # A cutover leaves this, and the new topic's name, as the metadata of the offsets that the group left.
 # The group's next commit there, if it comes back, overwrites it.
 MOVED_TO = "gateway: moved to "
+_HAS_MEMBERS = (KafkaError.UNKNOWN_MEMBER_ID, KafkaError.REBALANCE_IN_PROGRESS, KafkaError.STALE_MEMBER_EPOCH)
+
+
+class GroupRunning(Exception):
+    """Kafka lets only its members set the offsets of a group that has any."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -94,6 +105,20 @@ def readings(
                     )
                 )
     return found
+
+
+def set_offsets(cluster: Cluster, group: str, offsets: list[TopicPartition]) -> None:
+    """In one request. Raises GroupRunning."""
+    request = [ConsumerGroupTopicPartitions(group, offsets)]
+    try:
+        answer = cluster.admin.alter_consumer_group_offsets(request, request_timeout=REQUEST_TIMEOUT_S)[group]
+        for each in cluster.result(answer).topic_partitions:
+            if each.error:
+                raise KafkaException(each.error)
+    except KafkaException as exception:
+        if error_of(exception).code() in _HAS_MEMBERS:
+            raise GroupRunning(group) from None
+        raise
 
 
 def has_unread(cluster: Cluster, reading: Reading) -> bool:

@@ -1,10 +1,12 @@
 """Follows one of a contract's topics, and shows its records with nothing that the contract protects."""
 
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from contextlib import closing
 from functools import cached_property
 from typing import Any
+
+from confluent_kafka import TopicPartition
 
 from gateway.api.wire import TopicDecoder, reading
 from gateway.cluster import Cluster, Topic
@@ -18,6 +20,7 @@ from gateway.registry.interface import Registry
 from gateway.schema.natural import plain_speller
 from gateway.schema.types import Type
 from gateway.schema.values import ValueFault
+from gateway.stream.groups import readings, set_offsets
 from gateway.stream.reader import OffsetGone, Reader, Run, clip
 from gateway.stream.schemas import ContractSchemas
 
@@ -84,14 +87,35 @@ def _withheld(rule: str, field: str, message: str) -> dict[str, Any]:
     return {"withheld": {"rule": rule, "field": field, "message": message}}
 
 
+class Bookmark:
+    """Keeps a reader's place as the offsets of a group with no members. Raises GroupRunning."""
+
+    def __init__(self, cluster: Cluster, topic: Topic, group: str) -> None:
+        self._cluster, self._topic, self._group = cluster, topic.name, group
+        self.start = cluster.first_offsets(topic.name, range(topic.partitions))
+        for stored in readings(cluster, [topic.name], [group], stable=True):
+            self.start |= stored.offsets
+        # A running group is so refused before any record is shown, and a cutover finds every partition.
+        self.commit(self.start)
+
+    def commit(self, offsets: Mapping[int, int]) -> None:
+        places = [TopicPartition(self._topic, partition, at) for partition, at in offsets.items()]
+        set_offsets(self._cluster, self._group, places)
+
+
 def follow(
-    cluster: Cluster, topic: Topic, *, from_beginning: bool, until_end: bool
+    cluster: Cluster, topic: Topic, *, from_beginning: bool, until_end: bool, bookmark: Bookmark | None
 ) -> Generator[Run | str, None, None]:
     """Yield committed records, and notes for the user. It joins no group, and commits nothing."""
     name, partitions = topic.name, range(topic.partitions)
     ends = cluster.end_offsets(name, partitions, stable=True)
-    offsets = cluster.first_offsets(name, partitions) if from_beginning else dict(ends)
-    yield f"Reading {name} from its {'beginning' if from_beginning else 'end'}."
+    if bookmark:
+        offsets, place = dict(bookmark.start), "the group's offsets"
+    elif from_beginning:
+        offsets, place = cluster.first_offsets(name, partitions), "its beginning"
+    else:
+        offsets, place = dict(ends), "its end"
+    yield f"Reading {name} from {place}."
     look_at = time.monotonic() + _LOOK_EVERY_S
     with closing(Reader(cluster, name)) as reader:
         while wanted := {p: at for p, at in offsets.items() if not until_end or at < ends[p]}:

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -19,7 +20,7 @@ from structlog.testing import capture_logs
 from gateway.cli import main
 from tests.support.docs import snippets
 from tests.support.offline import record, write_contract
-from tests.support.rig import ORDERS, order, order_v2
+from tests.support.rig import ORDERS, order, order_v2, wait_for
 
 
 def lines(*records):
@@ -165,3 +166,25 @@ def test_misuse_is_named(run, arguments, cause):
 
     assert result.exit_code == 2
     assert cause in result.stderr
+
+
+def test_a_tail_that_commits_goes_on_where_it_stopped(rig, run):
+    rig.save()
+    assert run("produce", "--generate", 9, "--key", "order_id", "--create-source", 3).exit_code == 0
+    assert run("produce", "--generate", 1, "--create-source", 5).exit_code == 0
+    assert rig.cluster.topic(rig.raw).partitions == 3
+
+    def tail(*arguments):
+        return run("tail", "--commit-as", rig.name, *arguments)
+
+    parts = [tail(*flags).stdout.splitlines() for flags in (["--limit", 2], ["--until-end"], ["--until-end"])]
+    assert list(map(len, parts)) == [2, 8, 0]
+    assert sorted(parts[0] + parts[1]) == sorted(run("tail", "--until-end").stdout.splitlines())
+    assert tail("--from-beginning").exit_code == 2
+
+    with closing(rig.cluster.consumer({"group.id": rig.name})) as member:
+        member.subscribe([rig.raw])
+        wait_for(lambda: member.poll(0.1) or member.assignment())
+        refused = tail("--until-end")
+    assert (refused.exit_code, refused.stdout) == (1, "")
+    assert "has members" in refused.stderr
