@@ -35,7 +35,8 @@ def check_undeclared(
     paths: Iterable[str], new: Version, contract: Contract, *, accepted: bool
 ) -> Iterator[Diagnostic]:
     """Taking a protected property out of a JSON schema does not stop producers from sending it."""
-    for path in paths if new.schema.format == "JSON" else ():
+    declared = {place.path for place in Place(new.type).walk()}
+    for path in set(paths) - declared if new.schema.format == "JSON" else ():
         if not path.startswith("$") and _passes_undeclared(path.replace(MAP_KEY, ""), new, contract):
             message = (
                 f"{path} was protected in version {new.number}, and would now pass undeclared, in the clear"

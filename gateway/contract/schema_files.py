@@ -11,6 +11,7 @@ from gateway.contract.imports import gather_imports
 from gateway.contract.model import Contract, Version
 from gateway.contract.places import MAX_PLACES, Place
 from gateway.contract.source import Spot, read_text
+from gateway.schema.avro.parse import load_json
 from gateway.schema.formats import parse_schema, support_for
 from gateway.schema.model import Format, Schema, SchemaError
 
@@ -54,7 +55,10 @@ def self_contained(schema: Schema) -> Schema:
 def _usable(schema: Schema) -> Schema:
     """Raises SchemaError for what a registry would store, and a contract could not enforce or publish."""
     if schema.format == "AVRO":
-        return self_contained(schema)
+        whole = self_contained(schema)
+        if _has_fieldless_tag(load_json(whole.text)):
+            raise SchemaError("a tag outside a record covers no field; put it on one, or tag $key for a key")
+        return whole
     if schema.format == "JSON":
         from gateway.schema.jsonschema.validation import require_enforceable
 
@@ -62,6 +66,15 @@ def _usable(schema: Schema) -> Schema:
     # The references stay, since writers know imported types by their own names.
     self_contained(schema)
     return schema
+
+
+def _has_fieldless_tag(node: object) -> bool:
+    if isinstance(node, list):
+        return any(map(_has_fieldless_tag, node))
+    if not isinstance(node, dict) or node.get("type") in ("record", "error"):
+        return False
+    inner = [node.get(key) for key in ("items", "values", "type")]
+    return bool(node.get("confluent:tags")) or _has_fieldless_tag(inner)
 
 
 def with_message(schema: Schema, name: str | None) -> Schema:

@@ -62,7 +62,9 @@ def split_path(path: str) -> tuple[str, ...]:
 
 def places_at(root: Place, path: str) -> list[Place]:
     starts = root.walk() if path.startswith("**.") else [root]
-    return [each for start in starts for each in start.follow(split_path(path.removeprefix("**.")))]
+    found = [each for start in starts for each in start.follow(split_path(path.removeprefix("**.")))]
+    # A JSON property's own name can have dots.
+    return found or [each for each in root.walk() if path and each.path == path]
 
 
 def apply_tags(root: Type, declared: Mapping[str, list[str]], spot: Spot) -> tuple[Type, EnvelopeTags]:
@@ -77,6 +79,9 @@ def apply_tags(root: Type, declared: Mapping[str, list[str]], spot: Spot) -> tup
             key = tags
         elif path.startswith(_HEADER_PREFIX):
             headers[path.removeprefix(_HEADER_PREFIX)] = tags
+        elif set(steps) == {"[]"}:
+            message = "only fields carry tags, and these items are in none"
+            (spot / path).report("unmatched-tag-path", message, "make the list or map a field of a record")
         elif steps[:1] == ("**",) and _tag_everywhere(root, steps[1:], tags):
             continue
         elif steps and "**" not in steps and (tagged := _tagged(root, steps, tags, tag_record)):
@@ -132,11 +137,20 @@ def _record_tagger() -> _TagRecord:
         changed = {
             name: tagged
             for name, member in record.fields.items()
-            if fnmatchcase(name, steps[0]) and (tagged := _tagged_field(member, steps[1:], tags, tag_record))
+            if (rest := _steps_after(name, steps)) is not None
+            and (tagged := _tagged_field(member, rest, tags, tag_record))
         }
         return replace(record, fields=record.fields | changed) if changed else None
 
     return tag_record
+
+
+def _steps_after(name: str, steps: _Steps) -> _Steps | None:
+    """Return what is left of a path that starts with this field. A name with dots spans several steps."""
+    if fnmatchcase(name, steps[0]):
+        return steps[1:]
+    own = split_path(name)
+    return steps[len(own) :] if len(own) > 1 and steps[: len(own)] == own else None
 
 
 def _tagged_field(member: Field, steps: _Steps, tags: frozenset[str], tag_record: _TagRecord) -> Field | None:

@@ -340,3 +340,12 @@ def test_redact_leaves_nothing_of_untyped_json(tmp_path):
     text = '{"a":{"CANARY":1},"b":"CANARY","c":{"CANARY":1},"d":["CANARY"]}'
 
     assert run(tmp_path, text, (schema, {"tags": {"*": "R"}})) == ([], b'{"a":null,"c":{},"d":[]}')
+
+
+def test_a_property_with_dots_in_its_name_is_tagged_or_cleared_by_that_name(tmp_path):
+    schema = obj(**{"user.email": "string", "user.extra": {}})
+    version = schema, {"tags": {"user.email": "M"}, "not_personal": ["user.extra"]}
+
+    found, written = run(tmp_path, '{"user.email":"CANARY","user.extra":1}', version)
+
+    assert (found, written) == ([], b'{"user.email":"C***","user.extra":1}')

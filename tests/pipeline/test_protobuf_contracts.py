@@ -230,3 +230,29 @@ def test_the_optimised_form_agrees_with_the_general_one_on_good_and_damaged_reco
             values = [repr(decoded(contract.outputs, each)) for each in (found, outcome)]
             assert (found[0], values[0]) == (outcome[0], values[1]) and "nan" in values[0]
     assert 300 < passed < 1400
+
+
+@pytest.mark.parametrize(
+    ("file", "root", "inner", "hidden"),
+    [
+        ("", "", 'option (confluent.message_meta).tags = "M";', {"who": {"name": "C***"}}),
+        ("", 'option (confluent.message_meta).tags = "R";', "", {"who": None, "id": "[redacted]"}),
+        ('option (confluent.file_meta).tags = "M";', "", "", {"who": {"name": "C***"}, "id": "***"}),
+    ],
+)
+def test_a_tag_on_a_message_or_a_file_holds_for_its_fields(tmp_path, file, root, inner, hidden):
+    body = f"{file} message M {{ {root} string id = 1; Who who = 2; }} "
+    body += f"message Who {{ {inner} string name = 1; }}"
+    sent = {"id": "1", "who": {"name": "CANARY"}}
+
+    verdict = offline(tmp_path, proto(body, "confluent/meta.proto")).check_value(sent)
+
+    assert verdict.values == {"v1": sent | hidden}
+
+
+def test_a_tag_on_an_enum_holds_wherever_it_is_used(tmp_path):
+    body = 'message M { optional E e = 1; enum E { option (confluent.enum_meta).tags = "R"; A = 0; B = 1; } }'
+
+    verdict = offline(tmp_path, proto(body, "confluent/meta.proto")).check_value({"e": "B"})
+
+    assert verdict.values == {"v1": {"e": None}}

@@ -143,6 +143,12 @@ def test_a_value_that_only_the_target_tags_cannot_be_copied_beside_itself(tmp_pa
     assert (found(), found(memo="K")) == ({"tag-lost"}, set())
 
 
+@pytest.mark.parametrize("schema", [array("string"), map_of("string")])
+def test_a_tag_that_no_field_could_carry_is_refused(tmp_path, schema):
+    assert codes(tmp_path, (schema, {"tags": {"[]": "H"}})) == {"unmatched-tag-path"}
+    assert codes(tmp_path, schema | {"confluent:tags": ["H"]}) == {"invalid-schema"}
+
+
 def test_a_downgrade_cannot_take_a_tag_off(tmp_path):
     new = record(b=SECRET), {"upgrade": {"b": "message.a"}, "downgrade": {"a": "message.b"}}
 

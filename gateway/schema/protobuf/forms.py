@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError
 from gateway.schema.model import Schema, SchemaError
 from gateway.schema.protobuf.builtin import BUILTIN, META
 from gateway.schema.protobuf.files import messages_of, qualified
-from gateway.schema.protobuf.model import ProtobufSchema, as_protobuf, field_meta, with_extensions
+from gateway.schema.protobuf.model import ProtobufSchema, as_protobuf, confluent_meta, with_extensions
 from gateway.schema.protobuf.parse import parse_protobuf
 from gateway.schema.protobuf.printer import print_file
 from gateway.schema.types import PROTECTED_MARK
@@ -56,7 +56,7 @@ def marked_form(schema: Schema, marks: Mapping[tuple[str, str], str]) -> str:
         for field in message.field:
             if mark := marks.get((name, field.name)):
                 options = with_extensions(field.options, schema.pool)
-                field_meta(options, schema.pool).params[PROTECTED_MARK] = mark
+                confluent_meta(options, schema.pool, "field_meta").params[PROTECTED_MARK] = mark
                 field.options.ParseFromString(options.SerializeToString())
     *imported, own = files
     if imported:

@@ -82,6 +82,6 @@ def with_extensions(message: Any, pool: DescriptorPool) -> Any:
     return kind.FromString(message.SerializeToString())
 
 
-def field_meta(options: Any, pool: Any) -> Any:
-    """Return the `(confluent.field_meta)` inside options that came from `with_extensions`."""
-    return options.Extensions[pool.FindFileByName(META).extensions_by_name["field_meta"]]
+def confluent_meta(options: Any, pool: Any, name: str) -> Any:
+    """Return an option such as `field_meta`, from options that came from `with_extensions`."""
+    return options.Extensions[pool.FindFileByName(META).extensions_by_name[name]]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from decimal import Decimal
+from functools import cache
 from types import MappingProxyType
 from typing import Any
 
@@ -17,8 +18,8 @@ from gateway.schema.protobuf.model import (
     INTEGER_RANGES,
     KINDS,
     ProtobufSchema,
+    confluent_meta,
     element_of,
-    field_meta,
     is_map,
     unknown_numbers,
     with_extensions,
@@ -73,6 +74,7 @@ class _Typer:
     def __init__(self, pool: Any, *, has_meta: bool) -> None:
         self._pool = pool
         self._has_meta = has_meta
+        self._meta = cache(self._read_meta)
         self._records: dict[str, Record] = {}
         self._enums: dict[str, Enum] = {}
         self._unfilled: list[Record] = []
@@ -93,7 +95,16 @@ class _Typer:
         return self._records[name]
 
     def _field(self, field: Any) -> Field:
-        tags, params = self._meta(field)
+        tags, params = self._meta(field, "field_meta")
+        # A named type's tags hold wherever it is used, and a root message's have no field to go on.
+        owner, element = field.containing_type, element_of(field)
+        for declared, option in (
+            (owner.file, "file_meta"),
+            (owner, "message_meta"),
+            (element.message_type, "message_meta"),
+            (element.enum_type, "enum_meta"),
+        ):
+            tags |= self._meta(declared, option)[0] if declared else set()
         default: Any
         if is_map(field):
             entry = field.message_type.fields_by_number
@@ -118,17 +129,18 @@ class _Typer:
             member.key_kind = KINDS[field.message_type.fields_by_number[1].type]
         return member
 
-    def _meta(self, field: Any) -> tuple[frozenset[str], dict[str, str]]:
-        if not field.has_options:
+    def _read_meta(self, declared: Any, name: str) -> tuple[frozenset[str], dict[str, str]]:
+        if not declared.has_options:
             return frozenset(), {}
-        options = with_extensions(field.GetOptions(), self._pool)
+        options = with_extensions(declared.GetOptions(), self._pool)
         if self._has_meta:
-            meta = field_meta(options, self._pool)
+            meta = confluent_meta(options, self._pool, name)
             return frozenset(meta.tags), dict(meta.params)
         # Ignoring tags would leak what they protect.
-        named = any(option.full_name == "confluent.field_meta" for option, _ in options.ListFields())
-        if named or _META_NUMBER in unknown_numbers(field.GetOptions()):
-            raise SchemaError(f"{field.full_name} has Confluent's field_meta; import it from {META!r}")
+        named = any(option.full_name == f"confluent.{name}" for option, _ in options.ListFields())
+        if named or _META_NUMBER in unknown_numbers(declared.GetOptions()):
+            holder = getattr(declared, "full_name", "the file")
+            raise SchemaError(f"{holder} has Confluent's {name}; import it from {META!r}")
         return frozenset(), {}
 
     def _element(self, field: Any, params: Mapping[str, str]) -> Type:
