@@ -238,6 +238,7 @@ class Builder:
     def _fitted(
         self, block: Block, expression: cel.Expression, target: Type, path: str, scope: Scope
     ) -> Symbol:
+        block.note = path
         code, result = self.evaluate(block, expression, scope), expression.type
         if result.kind == "optional":
             code = block.assign(code)
@@ -249,7 +250,8 @@ class Builder:
             and (plain is not target or not result.nullable)
         ):
             code = f"{self.constant(Fitters(nameable=expression.source).fitter(target, path))}({code})"
-        return Local(self.module, target, block.assign(code))
+        code, block.note = block.assign(code), ""
+        return Local(self.module, target, code)
 
     def encode(self, value: Symbol, prefix: bytes) -> str:
         """Return an expression for the framed bytes, joining neighbouring splices into one."""

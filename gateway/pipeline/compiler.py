@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 from gateway.cel import Expression
-from gateway.codegen import Block
+from gateway.codegen import Block, failure_site
 from gateway.contract.document import Policy
 from gateway.contract.model import Contract, Output, Rule, Version
 from gateway.contract.places import MAP_KEY, Place
@@ -223,10 +223,10 @@ class _Compiler:
         """Run the `with` body's statements if `condition` holds. Yields the flag that says they passed."""
 
         def violation(fault: ValueFault) -> tuple[Violation]:
+            # An expression does not know which field it is mapped to, but its line does.
+            field = fault.field or failure_site(fault)[0][0]
             return (
-                Violation(
-                    stage=stage, rule=fault.rule, field=fault.field, message=fault.message, outputs=topics
-                ),
+                Violation(stage=stage, rule=fault.rule, field=field, message=fault.message, outputs=topics),
             )
 
         body, passed = self._body, self._builder.module.name("valid")

@@ -133,3 +133,10 @@ def test_versions_chain_and_stop_where_there_is_no_downgrade(tmp_path):
     assert [(each.rule, each.outputs) for each in stopped.violations] == [("small", ("v2", "v3"))]
     assert newer.values == {"v2": {"b": 2}, "v3": {"c": 4}}
     assert [(each.rule, each.outputs) for each in newer.violations] == [("no-downgrade", ("v1",))]
+
+
+def test_an_expression_that_fails_names_the_field_that_it_maps(tmp_path):
+    new = a(array(record("Row", id="string", n="int")))
+    verdict = migrate(tmp_path, ROWS, new, {"a[].n": "1 / item.n"}, [{"id": "", "n": 0}])
+
+    assert faults(verdict.violations) == [("evaluation-error", "a[].n")]
