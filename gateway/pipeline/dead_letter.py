@@ -6,6 +6,7 @@ import os
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal, TypeAlias, cast
 
 import fastavro
@@ -15,6 +16,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from gateway.pipeline.framing import SOURCE_HEADER, last_header, original_headers, parse_lineage
 from gateway.pipeline.keys import Keys
 from gateway.pipeline.outcome import Headers, Violation
+from gateway.schema.avro.binary import encode_bytes, encode_long
 
 FORMAT_VERSION = b"1"
 # Room in a dead letter, beyond the original, for the gateway's headers and the seal.
@@ -23,6 +25,7 @@ OVERHEAD_BYTES = 64 * 1024
 Payload: TypeAlias = Literal["original", "sealed", "pointer"]
 
 _PREFIX = "gateway.dlq."
+_PAYLOAD = _PREFIX + "payload"
 _MAX_VIOLATIONS_BYTES = 48 * 1024
 _MAX_TEXT_CHARACTERS = 300
 _NONCE_BYTES = 12
@@ -46,7 +49,8 @@ _SEALED = fastavro.parse_schema(
 )
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+# Not frozen, which would slow each dead letter.
+@dataclass(slots=True, kw_only=True)
 class Envelope:
     key: bytes | None
     value: bytes | None
@@ -55,8 +59,10 @@ class Envelope:
     @property
     def size(self) -> int:
         # Each header also has two lengths, and the record its batch's header.
-        in_headers = sum(len(name.encode()) + len(value or b"") + 8 for name, value in self.headers)
-        return len(self.key or b"") + len(self.value or b"") + in_headers + 128
+        size = len(self.key or b"") + len(self.value or b"") + 128 + 8 * len(self.headers)
+        for name, value in self.headers:
+            size += len(name.encode()) + len(value or b"")
+        return size
 
 
 class UnreadableDeadLetter(Exception):
@@ -81,22 +87,20 @@ class DeadLetterWriter:
         max_bytes: int,
     ) -> Envelope:
         """Falls back to a pointer at the source record when the original is unreadable or too large."""
-        missed = dict.fromkeys(topic for violation in violations for topic in violation.outputs)
         notes: list[tuple[str, bytes | None]] = [
             (SOURCE_HEADER, source),
             (_PREFIX + "format", FORMAT_VERSION),
             (_PREFIX + "contract", self._contract),
             (_PREFIX + "timestamp", b"%d" % timestamp),
-            (_PREFIX + "outputs", ",".join(missed).encode()),
-            (_PREFIX + "violations", _describe(violations)),
+            *_reasons(tuple(violations)),
         ]
         if original and self._cipher is None:
-            headers = [*original_headers(original.headers), *notes, (_PREFIX + "payload", b"original")]
+            headers = [*original_headers(original.headers), *notes, (_PAYLOAD, b"original")]
             letter = Envelope(key=original.key, value=original.value, headers=headers)
             if letter.size <= max_bytes:
                 return letter
         elif original and self._cipher:
-            headers = [*notes, (_PREFIX + "payload", b"sealed"), (_PREFIX + "key_id", self._key_id)]
+            headers = [*notes, (_PAYLOAD, b"sealed"), (_PREFIX + "key_id", self._key_id)]
             packed = _pack(original)
             # A record that only fitted its topic compressed must be compressed before it is sealed.
             content = _PLAIN + packed if len(packed) < max_bytes // 2 else _DEFLATED + zlib.compress(packed)
@@ -107,7 +111,7 @@ class DeadLetterWriter:
             if letter.size <= max_bytes:
                 return letter
         # Not a null value: consumers would take that for a tombstone.
-        return Envelope(key=None, value=b"", headers=[*notes, (_PREFIX + "payload", b"pointer")])
+        return Envelope(key=None, value=b"", headers=[*notes, (_PAYLOAD, b"pointer")])
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -171,6 +175,13 @@ def _cipher(keys: Keys) -> AESGCM:
     return AESGCM(keys.derive("dead-letter"))
 
 
+@lru_cache(256)
+def _reasons(violations: tuple[Violation, ...]) -> Headers:
+    """A broken producer breaks each record in the same way."""
+    missed = dict.fromkeys(topic for violation in violations for topic in violation.outputs)
+    return (_PREFIX + "outputs", ",".join(missed).encode()), (_PREFIX + "violations", _describe(violations))
+
+
 def _describe(violations: Sequence[Violation]) -> bytes:
     entries, size = [], 0
     for violation in violations:
@@ -184,12 +195,16 @@ def _describe(violations: Sequence[Violation]) -> bytes:
 
 
 def _pack(original: Envelope) -> bytes:
-    headers = [{"name": name, "value": value} for name, value in original_headers(original.headers)]
-    packed = io.BytesIO()
-    fastavro.schemaless_writer(
-        packed, _SEALED, {"key": original.key, "value": original.value, "headers": headers}
-    )
-    return packed.getvalue()
+    """Writes `_SEALED` directly: fastavro would take most of a dead letter's time."""
+    headers = original_headers(original.headers)
+    parts = [_optional(original.key), _optional(original.value), encode_long(len(headers))]
+    for name, value in headers:
+        parts += encode_bytes(name.encode()), _optional(value)
+    return b"".join(parts) + (b"\0" if headers else b"")
+
+
+def _optional(content: bytes | None) -> bytes:
+    return b"\0" if content is None else b"\2" + encode_bytes(content)
 
 
 def _unpack(packed: bytes) -> Envelope:

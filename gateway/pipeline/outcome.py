@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, Literal, TypeAlias
 
 Stage: TypeAlias = Literal["identify", "decode", "rules", "upgrade", "downgrade", "protect", "encode"]
@@ -43,6 +44,7 @@ Outcome: TypeAlias = tuple[Any, ...]
 Route: TypeAlias = Callable[[bytes, int, bytes | None, Headers | None, int], Any]
 
 
+@lru_cache(256)
 def rejection(stage: Stage, rule: str, message: str, field: str, topics: tuple[str, ...]) -> Outcome:
     """The outcome of a record that reaches no output."""
     violation = Violation(stage=stage, rule=rule, field=field, message=message, outputs=topics)

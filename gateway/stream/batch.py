@@ -161,26 +161,30 @@ class Transformer:
         violations = [row[3][0] for row in rows]
         for position, found in refused.items():
             violations[position] += found
-        for row, found in compress(zip(rows, violations, strict=True), violations):
-            self._report(row, found, batch)
+        if any(violations):
+            self._report(rows, violations, batch)
 
-    def _report(self, row: Row, found: tuple[Violation, ...], batch: Batch) -> None:
-        batch.violations.update(found)
-        blocking = [violation for violation in found if violation.blocks]
-        if not blocking:
-            return
-        key, timestamp, outgoing, _, record = row
-        readable = blocking[0].rule != "bad-header" or blocking[0].stage != "identify"
-        letter = self._letters.write(
-            Envelope(key=key, value=record.value(), headers=record.headers() or ()) if readable else None,
-            source=outgoing[-1][1] or b"",
-            timestamp=timestamp,
-            violations=blocking,
-            max_bytes=self._topics[self.pipeline.contract.dead_letters].max_record_bytes,
-        )
-        batch.letters.append(letter)
-        batch.missed.update({topic for violation in blocking for topic in violation.outputs})
-        batch.size += letter.size
+    def _report(self, rows: list[Row], violations: list[tuple[Violation, ...]], batch: Batch) -> None:
+        for found, count in Counter(filter(None, violations)).items():
+            for violation in found:
+                batch.violations[violation] += count
+            for topic in {topic for violation in found if violation.blocks for topic in violation.outputs}:
+                batch.missed[topic] += count
+        for (key, timestamp, outgoing, _, record), found in compress(
+            zip(rows, violations, strict=True), violations
+        ):
+            if not (blocking := [violation for violation in found if violation.blocks]):
+                continue
+            readable = blocking[0].rule != "bad-header" or blocking[0].stage != "identify"
+            letter = self._letters.write(
+                Envelope(key=key, value=record.value(), headers=record.headers() or ()) if readable else None,
+                source=outgoing[-1][1] or b"",
+                timestamp=timestamp,
+                violations=blocking,
+                max_bytes=self._topics[self.pipeline.contract.dead_letters].max_record_bytes,
+            )
+            batch.letters.append(letter)
+            batch.size += letter.size
 
 
 def _size(write: Write) -> int:
