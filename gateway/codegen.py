@@ -91,6 +91,9 @@ class Block:
         self._items.append(child)
         return child
 
+    def clear(self) -> None:
+        self._items.clear()
+
     def lines(self) -> Iterator[tuple[str, str]]:
         for item in self._items:
             if isinstance(item, Block):

@@ -8,11 +8,12 @@ from gateway.codegen import Block, Module
 from gateway.contract.model import Build, Compute, Copy, Default, ForEach, IfPresent, Jsonata, Step
 from gateway.pipeline.decoding import Decode, Parser
 from gateway.pipeline.framing import original_headers
+from gateway.pipeline.items import Items, Loops, item_type
 from gateway.pipeline.outcome import Headers
-from gateway.pipeline.symbols import Composite, Decoded, Local, Mark, Symbol, View, Wire
+from gateway.pipeline.symbols import Composite, Constant, Decoded, Local, Mark, Symbol, View, Wire
 from gateway.schema.avro.reader import ReaderEmitter
-from gateway.schema.avro.writer import WriterEmitter, is_bare_bytes
-from gateway.schema.convert import Converters, carrier, same_encoding
+from gateway.schema.avro.writer import WriterEmitter, compile_writer, is_bare_bytes
+from gateway.schema.convert import Converters, Mismatch, carrier, same_encoding
 from gateway.schema.cycles import Cycles
 from gateway.schema.demand import WHOLE, Demand
 from gateway.schema.fit import Fitters, keep_undeclared, kind_of
@@ -33,6 +34,8 @@ from gateway.schema.types import (
 from gateway.schema.values import NULLS, UNDECLARED, Timestamp, ValueFault, bare, is_null
 
 Scope: TypeAlias = Mapping[str, Symbol]
+# Some of an output's bytes: an expression for them, the bytes themselves, or a span of the input.
+_Part: TypeAlias = str | bytes | tuple[Mark, Mark]
 
 # Every value of the matching CEL type fits these, with no check.
 _HOLDS_ANY = (BOOLEAN, BYTES, DOUBLE, LONG, STRING)
@@ -63,6 +66,19 @@ def _object_at(value: Any, path: tuple[str, ...]) -> dict[str, Any]:
     return value or {}
 
 
+def _converted_item(source: Type, target: Type, converters: Converters) -> Type | None:
+    """Return the type of the target's items, if converting the source's is all there is to do."""
+    old, new = item_type(source), item_type(target)
+    if not (old and new and type(source) is type(target) and type(old) is type(new)):
+        return None
+    try:
+        converters.converter(old, new, "")
+    except Mismatch:
+        # A null still converts.
+        return None
+    return new if all(index is not None for _, index in converters.routes(source, target)) else None
+
+
 def demand_of(expression: cel.Expression) -> Demand:
     """Its parts are the variables, such as `message`."""
     demand = Demand()
@@ -90,11 +106,13 @@ class Builder:
         self.input: Symbol = Local(self.module, writer, "data[start:]") if self._bare_input else self._wire
         if decode:
             self.input = Decoded(self.module, writer)
+        self.loops = Loops(self.module, self._cycles)
         self._writer = WriterEmitter(self.module)
         self._migration = Converters(narrowing=True)
 
     def read_input(self, block: Block) -> None:
         """Call this last: only then is it known what must be read."""
+        self.loops.read_items()
         if self.parser and isinstance(self.input, Decoded):
             block.line(f"parsed, message = {self.constant(self.parser(self.input.demand))}(data, start)")
         elif self._decode:
@@ -120,7 +138,7 @@ class Builder:
                     block, value.field(origin.name), member.type, join_path(path, member.name), converters
                 )
                 if origin
-                else Local(self.module, member.type, self.constant(member.default))
+                else Constant(self.module, member.type, member.default)
                 for origin, member in pairs
             }
             built = Composite(self.module, target, fields)
@@ -131,6 +149,9 @@ class Builder:
         convert = converters.converter(source, target, path)
         if convert is None:
             return View(value, target)
+        item_path = join_path(path, "[]") if isinstance(source, Array) else path
+        if (new := _converted_item(source, target, converters)) and (items := self.loops.over(block, value)):
+            return items.holding(self.convert(items.body, items.item, new, item_path, converters), target)
         return Local(self.module, target, block.assign(f"{self.constant(convert)}({value.code(WHOLE)})"))
 
     def evaluate(self, block: Block, expression: cel.Expression, scope: Scope) -> str:
@@ -155,7 +176,7 @@ class Builder:
     def migrate(self, block: Block, step: Step, target: Type, path: str, scope: Scope) -> Symbol:
         match step:
             case Default(value):
-                return Local(self.module, target, self.constant(value))
+                return Constant(self.module, target, value)
             case Compute(expression, None):
                 return self._fitted(block, expression, target, path, scope)
             case Copy() | Compute():
@@ -226,6 +247,10 @@ class Builder:
         collection = self._present(block, self._source(block, step.collection, path, scope), path)
         old, new = collection.type, without_null(target)
         assert isinstance(old, Array | Map) and isinstance(new, Array | Map)
+        if items := self.loops.over(block, collection):
+            inner = {**scope, "item": items.item}
+            changed = self.migrate(items.body, step.item, new.items, join_path(path, "[]"), inner)
+            return View(items.holding(changed, new), target)
         is_map = isinstance(old, Map)
         result, key, item = block.assign("{}" if is_map else "[]"), self.module.name(), self.module.name()
         code = collection.code(WHOLE)
@@ -257,24 +282,37 @@ class Builder:
         """Return an expression for the framed bytes, joining neighbouring splices into one."""
         if is_bare_bytes(value.type):
             return f"{self.constant(prefix)} + {value.code(WHOLE)}"
-        merged: list[str | tuple[Mark, Mark]] = [self.constant(prefix)]
+        parts = self._joined(value, prefix)
+        return " + ".join(parts) if len(parts) <= 2 else f"b''.join(({', '.join(parts)}))"
+
+    def _joined(self, value: Symbol, prefix: bytes = b"") -> list[str]:
+        merged: list[_Part] = [prefix]
         for part in self._parts(value):
             last = merged[-1]
             if isinstance(part, tuple) and isinstance(last, tuple) and last[1] is part[0]:
                 merged[-1] = last[0], part[1]
+            elif isinstance(part, bytes) and isinstance(last, bytes):
+                merged[-1] = last + part
             else:
                 merged.append(part)
-        parts = [
-            part if isinstance(part, str) else f"data[{part[0].code()}:{part[1].code()}]" for part in merged
-        ]
-        return " + ".join(parts) if len(parts) <= 2 else f"b''.join(({', '.join(parts)}))"
+        return [self._part_code(part) for part in merged if part]
+
+    def _part_code(self, part: _Part) -> str:
+        if isinstance(part, tuple):
+            return f"data[{part[0].code()}:{part[1].code()}]"
+        return part if isinstance(part, str) else self.constant(part)
 
     def encode_value(self, type_: Type, code: str) -> str:
         return self._writer.encode(type_, code)
 
-    def _parts(self, value: Symbol) -> Iterator[str | tuple[Mark, Mark]]:
+    def _parts(self, value: Symbol) -> Iterator[_Part]:
+        made = value.unviewed
         if value.encoded:
             yield value.encoded
+        elif isinstance(made, Constant) and not is_bare_bytes(value.type):
+            yield compile_writer(value.type)(made.value)
+        elif isinstance(made, Items) and same_encoding(made.type, value.type):
+            yield made.encode(self._joined)
         elif value.wire and same_encoding(value.wire.type, value.type):
             yield value.wire.start, value.wire.end
         elif value.has_own_fields and isinstance(value.type, Record):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any
 
@@ -18,17 +18,15 @@ from gateway.pipeline.decoding import Decode, Decoding, drift, partial_decoder, 
 from gateway.pipeline.keys import Keys
 from gateway.pipeline.outcome import Outcome, Route, Stage, Violation, rejection
 from gateway.pipeline.outputs import json_checker, output_encoder, published_schema
-from gateway.pipeline.protection import Protection, refuse_exposure, visible_bytes
+from gateway.pipeline.protection import Protection, refuse_exposure, suspects, visible_text
 from gateway.pipeline.symbols import Composite, Local, Patched, Symbol
 from gateway.schema.avro.reader import READ_ERRORS, compile_skipper, explain
 from gateway.schema.codecs import require_readable
 from gateway.schema.convert import Converters
 from gateway.schema.demand import WHOLE, Demand
 from gateway.schema.model import Schema
-from gateway.schema.types import STRING, Record, Type, accepts_null, join_path, without_null
+from gateway.schema.types import NULL, STRING, Record, Type, accepts_null, join_path, without_null
 from gateway.schema.values import ValueFault
-
-_BACKSLASH = "\\"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -148,10 +146,7 @@ class _Compiler:
         with body.nest(f"except {self._constant(ValueFault if self._decoding else READ_ERRORS)} as error:"):
             body.line(f"return {self._constant(self._unreadable)}(error, data, start)")
         if contract.protects:
-            body.line("visible = key or b''")
-            # A backslash in a JSON key can spell a value with other bytes than its own.
-            gather = f"visible = {self._constant(visible_bytes)}(key, headers)"
-            body.line(f"if headers or {ord(_BACKSLASH)} in visible: {gather}")
+            body.line(f"visible = {self._constant(visible_text)}(key, headers)")
         # Protected input values are computed here, once for all outputs.
         self._shared_block = body.fork()
         self._shared: dict[tuple[object, Policy, tuple[str, ...], bool], tuple[Symbol, str]] = {}
@@ -320,17 +315,37 @@ class _Compiler:
                 if protection.changes(inner)
             }
             return Patched(value, changed)
-        clear = value.code(WHOLE)
         tags = self._constant(output.version.envelope_tags)
         refuse = f"{self._constant(refuse_exposure)}(%s, key, headers, {tags})"
         if type_ == STRING:
+            clear = value.code(WHOLE)
             protected, suspect = self._protect_text(value, place, protection, output)
             body.line(f"if {suspect}: " + refuse % f"[({clear}, {self._constant(place.path)})]")
             return protected
-        hidden = body.assign("[]")
-        result = body.assign(f"{self._constant(protection.protector(place))}({clear}, {hidden})")
-        body.line(f"if visible and {hidden}: " + refuse % hidden)
-        return Local(module, type_, result)
+        hidden = self._shared_block.assign("[]")
+        result = self._hide(body, value, place, protection, hidden, splice=is_avro)
+        body.line(
+            f"if visible and (seen := {self._constant(suspects)}({hidden}, visible)): " + refuse % "seen"
+        )
+        return result
+
+    def _hide(
+        self, block: Block, value: Symbol, place: Place, protection: Protection, hidden: str, *, splice: bool
+    ) -> Symbol:
+        """Return the protected value. Its clear parts are added to the list `hidden`."""
+        if not protection.changes(place):
+            return value
+        type_, loops = place.type, self._builder.loops
+        if splice and protection.policy(place) != "redact":
+            hide = partial(self._hide, protection=protection, hidden=hidden, splice=True)
+            if isinstance(type_, Record) and value.has_own_fields:
+                below = zip(type_.fields, place.inner(), strict=True)
+                return Composite(block.module, type_, {n: hide(block, value.field(n), at) for n, at in below})
+            if items := loops.within(value) or loops.over(block, value):
+                inner = next(each for each in place.inner() if each.type != NULL)
+                return items.holding(hide(items.body, items.item, inner), type_)
+        call = f"{self._constant(protection.protector(place))}({value.code(WHOLE)}, {hidden})"
+        return Local(block.module, type_, block.assign(call))
 
     def _protect_text(
         self, value: Symbol, place: Place, protection: Protection, output: Output
@@ -345,7 +360,7 @@ class _Compiler:
         clear = value.code(WHOLE)
         text = block.assign(f"{self._constant(protection.transform(policy, STRING, place.tags))}({clear})")
         encoded = block.assign(self._builder.encode_value(STRING, text)) if is_avro else None
-        result = Local(block.module, STRING, text, encoded), block.assign(f"{clear}.encode() in visible")
+        result = Local(block.module, STRING, text, encoded), block.assign(f"{clear} in visible")
         self._shared[use] = result
         return result
 

@@ -27,6 +27,7 @@ ProtectEnvelope: TypeAlias = Callable[[bytes | None, Headers], tuple[bytes | Non
 _BACKSLASH = ord("\\")
 # Short values, such as a country code, equal some header by chance too often.
 _MIN_EXPOSED_HEADER_BYTES = 6
+_MAX_SEARCHED_CHARACTERS = 2000
 
 
 def mask(text: str) -> str:
@@ -167,15 +168,23 @@ def _encrypting_once(keys: Keys, output: Output, tags: frozenset[str]) -> Callab
     return lambda content: content if content.startswith(PREFIX) and is_ours(content) else encrypt(content)
 
 
-def visible_bytes(key: bytes | None, headers: Headers | None) -> bytes:
-    """Everything that `refuse_exposure` looks at, for a quick first test."""
+def visible_text(key: bytes | None, headers: Headers | None) -> str:
+    """Everything that `refuse_exposure` looks at, for a quick first test. `in` is slow on bytes."""
     parts = [key or b""]
+    # A backslash in a JSON key can spell a value with other bytes than its own.
     if key and _BACKSLASH in key:
         parts += [leaf for body in possible_payloads(key) for leaf in _json_leaves(body)]
     for _, value in headers or ():
         if value:
             parts.append(value)
-    return b"".join(parts)
+    return b"".join(parts).decode("utf-8", "replace")
+
+
+def suspects(hidden: list[tuple[Any, str]], visible: str) -> list[tuple[Any, str]]:
+    """Leave out the texts that are nowhere in `visible`, unless it is too long to search for each."""
+    if len(visible) > _MAX_SEARCHED_CHARACTERS:
+        return hidden
+    return [each for each in hidden if type(each[0]) is not str or each[0] in visible]
 
 
 def refuse_exposure(

@@ -45,6 +45,11 @@ class Symbol(ABC):
         """The same value under a type that is not nullable, if it is known to have one."""
         return self
 
+    @property
+    def unviewed(self) -> Symbol:
+        """The same value under the type that it was made with."""
+        return self
+
 
 def _field_type(record: Type, name: str) -> Type:
     assert isinstance(record, Record)
@@ -59,6 +64,12 @@ class Local(Symbol):
 
     def code(self, demand: Demand) -> str:
         return self._name
+
+
+class Constant(Local):
+    def __init__(self, module: Module, type_: Type, value: object) -> None:
+        super().__init__(module, type_, module.constant(value))
+        self.value = value
 
 
 class Decoded(Symbol):
@@ -111,6 +122,10 @@ class View(Symbol):
     def if_never_null(self) -> Symbol:
         inner = self._inner.if_never_null
         return self if accepts_null(inner.type) else View(inner, without_null(self.type))
+
+    @property
+    def unviewed(self) -> Symbol:
+        return self._inner.unviewed
 
 
 class Patched(Symbol):
@@ -176,7 +191,7 @@ class Wire(Symbol):
         super().__init__(module, type_)
         self.wire = self if lazy else None
         self.start, self.end = start, end
-        self._path = path
+        self.path = path
         self._lazy = lazy
         self._name = module.name()
         self._demand = None if lazy else WHOLE
@@ -202,18 +217,18 @@ class Wire(Symbol):
         if not self._fields:
             marks = [self.start, *(Mark(self.module) for _ in range(len(self.type.fields) - 1)), self.end]
             for member, start, end in zip(self.type.fields.values(), marks, marks[1:], strict=False):
-                path = join_path(self._path, member.name)
+                path = join_path(self.path, member.name)
                 self._fields[member.name] = Wire(
                     self.module, member.type, path, start, end, lazy=self._lazy, cycles=self._cycles
                 )
         return self._fields[name]
 
     def read(self, block: Block, reader: ReaderEmitter) -> None:
-        if not self._path and isinstance(self.type, Record) and self.type.fields:
+        if not self.path and isinstance(self.type, Record) and self.type.fields:
             # Split or not, the root must count alike towards the limit on nesting.
             self.field(next(iter(self.type.fields)))
         if not self._fields:
-            value = reader.read(block, self.type, self._demand, self._path)
+            value = reader.read(block, self.type, self._demand, self.path)
             if self._demand:
                 block.line(f"{self._name} = {value}")
         for part in self._fields.values():

@@ -85,6 +85,13 @@ def needs_check(type_: Scalar | Fixed) -> bool:
     return name in ("decimal", "big-decimal", *DURATION_UNITS) or (name == "uuid" and type(type_) is Scalar)
 
 
+def safe_decimal_bytes(type_: Scalar | Fixed) -> int:
+    """Return how many bytes a decimal can take and still be sure to fit its precision. Otherwise 0."""
+    if not type_.logical or logical_name(type_) != "decimal":
+        return 0
+    return int(10**type_.logical.precision - 1).bit_length() // 8
+
+
 def _count(nanos: int, unit: int, bits: int, name: str) -> int:
     count, remainder = divmod(nanos, unit)
     if remainder:

@@ -15,6 +15,7 @@ DOUBLE = Struct("<d")
 ONE_BYTE_NUMBER = tuple((byte >> 1) ^ -(byte & 1) if byte < 128 else None for byte in range(256))
 ONE_BYTE_COUNT = tuple(-1 if byte & 129 else byte >> 1 for byte in range(256))
 ONE_BYTE_EXTENT = tuple(count + 1 for count in ONE_BYTE_COUNT)
+_BYTES = tuple(bytes([byte]) for byte in range(128))
 
 
 def truncated() -> ValueFault:
@@ -27,17 +28,16 @@ def too_deep() -> ValueFault:
 
 def read_long(data: bytes, position: int) -> tuple[int, int]:
     """Return the number at `position`, and the position after it."""
-    byte = data[position]
-    number = byte & 127
-    shift = 7
-    while byte > 127:
+    number, scale = 0, 1
+    # CPython has quick paths for adding and multiplying, and none for shifts and masks.
+    while (byte := data[position]) > 127:
+        number += (byte - 128) * scale
+        scale *= 128
         position += 1
-        byte = data[position]
-        number |= (byte & 127) << shift
-        shift += 7
-        if shift == 70 and byte > 1:
+        if scale == 2**63 and data[position] > 1:
             raise ValueFault("out-of-range", "the number does not fit in 64 bits")
-    return (number >> 1) ^ -(number & 1), position + 1
+    number += byte * scale
+    return ~(number >> 1) if number & 1 else number >> 1, position + 1
 
 
 def read_int(data: bytes, position: int) -> tuple[int, int]:
@@ -89,6 +89,8 @@ def too_many_items() -> ValueFault:
 
 def encode_long(number: int) -> bytes:
     number = (number << 1) ^ (number >> 63)
+    if number < 128:
+        return _BYTES[number]
     encoded = bytearray()
     while number > 127:
         encoded.append(number & 127 | 128)

@@ -5,8 +5,8 @@ shows as an IndexError on a later byte, or at the caller's final check of `p`.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from functools import cache, reduce
 from struct import error as StructError
 
@@ -14,7 +14,7 @@ from gateway.codegen import Block, Module, failure_site
 from gateway.schema.avro import binary
 from gateway.schema.cycles import Cycles
 from gateway.schema.demand import WHOLE, Demand
-from gateway.schema.logical import from_wire, needs_check
+from gateway.schema.logical import from_wire, needs_check, safe_decimal_bytes
 from gateway.schema.types import (
     Array,
     Enum,
@@ -29,7 +29,8 @@ from gateway.schema.types import (
 )
 from gateway.schema.values import Branch, ValueFault
 
-READ_ERRORS = (IndexError, StructError, UnicodeDecodeError, ValueFault)
+RAN_OUT = (IndexError, StructError)
+READ_ERRORS = (*RAN_OUT, UnicodeDecodeError, ValueFault)
 
 # Past these, a type gets a function of its own: CPython limits nesting, and copies multiply.
 _MAX_INLINE_DEPTH = 9
@@ -41,7 +42,7 @@ _WIDTHS = {"null": 0, "float": 4, "double": 8}
 def explain(error: Exception, size: int) -> ValueFault:
     """Turn one of READ_ERRORS into the record's fault, with the field that was being read."""
     notes, frame = failure_site(error)
-    if frame and max(frame.f_locals.get("p", 0), frame.f_locals.get("q", 0)) > size:
+    if isinstance(error, RAN_OUT) or (frame and _position(frame.f_locals) > size):
         fault = binary.truncated()
     elif isinstance(error, UnicodeDecodeError):
         fault = ValueFault("bad-utf8", "the text is not valid UTF-8")
@@ -50,6 +51,10 @@ def explain(error: Exception, size: int) -> ValueFault:
     # Reading `f_locals` made the frame hold its exception: a cycle, which would keep the whole batch alive.
     error.__traceback__ = error.__context__ = None
     return ValueFault(fault.rule, fault.message, reduce(join_path, notes[:8], ""))
+
+
+def _position(variables: Mapping[str, int]) -> int:
+    return max(variables.get("p", 0), variables.get("q", 0))
 
 
 def compile_skipper(type_: Type) -> Callable[[bytes, int], int]:
@@ -73,8 +78,10 @@ def compile_skipper(type_: Type) -> Callable[[bytes, int], int]:
 
 
 class ReaderEmitter:
-    def __init__(self, module: Module, *, careful: bool = False) -> None:
+    def __init__(self, module: Module, *, careful: bool = False, again: bool = False) -> None:
+        """With `again`, the bytes have passed a first reading, so what is not wanted is only stepped over."""
         self._careful = careful
+        self._again = again
         self._module = module
         self._constant = module.constant
         self._functions: dict[tuple[Type, Demand | None], str] = {}
@@ -100,7 +107,7 @@ class ReaderEmitter:
         if isinstance(type_, Scalar | Fixed):
             return self._leaf(block, type_, wanted=demand is not None)
         if isinstance(type_, Enum):
-            index = self._index(block, len(type_.symbols), "enum")
+            index = self.index(block, len(type_.symbols), "enum")
             return block.assign(f"{self._constant(type_.symbols)}[{index}]") if demand else "None"
         if not demand and not self._least_bytes(type_):
             return "None"
@@ -166,7 +173,7 @@ class ReaderEmitter:
                 with block.nest(test):
                     read_branch(index)
 
-        self._index(block, len(union.branches), "union")
+        self.index(block, len(union.branches), "union")
         choose(0, len(union.branches))
         return result
 
@@ -174,7 +181,22 @@ class ReaderEmitter:
         is_map = isinstance(type_, Map)
         result = block.assign("{}" if is_map else "[]") if demand else "None"
         item_demand = demand.part("[]") if demand else None
-        item_bytes = self._least_bytes(type_.items) + is_map
+        width = _WIDTHS.get(type_.items.kind) if isinstance(type_.items, Scalar) else None
+        with self.blocks(block, type_, path):
+            if width and not (demand or is_map or self._careful):
+                block.line(f"p += n * {width}")
+                return result
+            with block.nest("for _ in range(n):"):
+                key = self._sized(block, text=True, wanted=demand is not None) if is_map else ""
+                item = self.read(block, type_.items, item_demand, join_path(path, "[]"))
+                if demand:
+                    block.line(f"{result}[{key}] = {item}" if is_map else f"{result}.append({item})")
+        return result
+
+    @contextmanager
+    def blocks(self, block: Block, type_: Array | Map, path: str) -> Iterator[None]:
+        """Run the `with` body's statements for each block of items. They must read its `n` items."""
+        item_bytes = self._least_bytes(type_.items) + isinstance(type_, Map)
         end = self._module.name("end")
         with block.nest("while True:"):
             block.line(f"n = {self._constant(binary.ONE_BYTE_COUNT)}[data[p]]")
@@ -185,23 +207,18 @@ class ReaderEmitter:
             with block.nest("else:"):
                 block.line(f"n, p, {end} = {self._constant(binary.read_block)}(data, p, {item_bytes})")
                 block.line("if not n: break")
-            if not item_bytes or self._careful:
+            if not (item_bytes or self._again) or self._careful:
                 self._counts_items = True
                 item_type = without_null(type_.items)
                 values = max(len(item_type.fields), 1) if isinstance(item_type, Record) else 1
                 block.line(f"{self._constant(binary.count_items)}(counted, n * {values})")
-            with block.nest("for _ in range(n):"):
-                key = self._sized(block, text=True, wanted=demand is not None) if is_map else ""
-                item = self.read(block, type_.items, item_demand, join_path(path, "[]"))
-                if demand:
-                    block.line(f"{result}[{key}] = {item}" if is_map else f"{result}.append({item})")
+            yield
             block.note = path
             # Readers that skip by the stated size would see other bytes than the ones checked here.
             with block.nest(f"if {end} and {end} != p:"):
                 self._fail(block, "bad-length", "a block's stated size is not that of its items")
-        return result
 
-    def _index(self, block: Block, choices: int, what: str) -> str:
+    def index(self, block: Block, choices: int, what: str) -> str:
         block.line(f"n = {self._constant(binary.ONE_BYTE_COUNT)}[data[p]]")
         with block.nest(f"if 0 <= n < {choices}:"):
             block.line("p += 1")
@@ -210,12 +227,15 @@ class ReaderEmitter:
         return "n"
 
     def _leaf(self, block: Block, type_: Scalar | Fixed, *, wanted: bool) -> str:
-        wanted = wanted or needs_check(type_)
-        stored = self._stored(block, type_, wanted=wanted)
-        meaning = from_wire(type_) if wanted else None
-        if self._careful or (meaning and (isinstance(type_, Fixed) or type_.kind == "bytes")):
-            block.line("if p > len(data): raise IndexError")
-        return block.assign(f"{self._constant(meaning)}({stored})") if meaning else stored
+        checked = wanted or (needs_check(type_) and not self._again)
+        stored = self._stored(block, type_, wanted=checked)
+        meaning = from_wire(type_) if checked else None
+        call = f"{self._constant(meaning)}({stored})" if meaning else stored
+        safe = 0 if wanted or self._careful else safe_decimal_bytes(type_)
+        with block.nest(f"if not 0 < len({stored}) <= {safe}:") if safe and meaning else nullcontext():
+            if self._careful or (meaning and (isinstance(type_, Fixed) or type_.kind == "bytes")):
+                block.line("if p > len(data): raise IndexError")
+            return block.assign(call)
 
     def _stored(self, block: Block, type_: Scalar | Fixed, *, wanted: bool) -> str:
         if isinstance(type_, Fixed):
@@ -243,10 +263,11 @@ class ReaderEmitter:
     def _number(self, block: Block, kind: str, *, wanted: bool) -> str:
         read = self._constant(binary.read_int if kind == "int" else binary.read_long)
         if not wanted:
-            block.line("q = p")
-            block.line("while data[p] > 127: p += 1")
-            # Only a number of the greatest length can be out of range.
-            block.line(f"if p - q > {3 if kind == 'int' else 8}: {read}(data, q)")
+            with block.nest("if data[p] > 127:"):
+                block.line("q = p; p += 1")
+                block.line("while data[p] > 127: p += 1")
+                # Only a number of the greatest length can be out of range.
+                block.line(f"if p - q > {3 if kind == 'int' else 8}: {read}(data, q)")
             block.line("p += 1")
             return "None"
         value = block.assign(f"{self._constant(binary.ONE_BYTE_NUMBER)}[data[p]]")
@@ -259,7 +280,7 @@ class ReaderEmitter:
         block.line(f"if q == p: p, q = {self._constant(binary.read_extent)}(data, p)")
         content = "data[p + 1 : q].decode()" if text else "data[p + 1 : q]"
         value = block.assign(content) if wanted else "None"
-        if text and not wanted:
+        if text and not (wanted or self._again):
             block.line(content)
         block.line("p = q")
         return value

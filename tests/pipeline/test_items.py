@@ -1,0 +1,46 @@
+"""Lists and nullable records are changed item by item, with the outcome of the general form."""
+
+from random import Random
+
+import pytest
+
+from gateway.pipeline.framing import prefix
+from gateway.schema.avro.writer import compile_writer
+from gateway.schema.generate import generate
+from tests.support.offline import array, load, parse, pipeline, record, tagged
+
+
+def order(*, note=False, count="long", number="n"):
+    part = record("Part", serial=tagged("string"), size="int")
+    line = record(
+        "Line", sku=tagged("string"), parts=array([part, "null"]), grid=array(array(count)), **{number: count}
+    )
+    if note:
+        part["fields"].append({"name": "note", "type": "string", "default": "none"})
+        line["fields"].insert(1, {"name": "gift", "type": ["null", "Part"], "default": None})
+        line["fields"].sort(key=lambda field: field["name"] == "gift")
+    return record(id="long", lines=array(line), best=["null", "Line"], codes=tagged(array("string")))
+
+
+RULES = {"rules": {"sized": "size(message.lines) < 2 || message.lines.exists(l, size(l.parts) > 0)"}}
+RENAMED = {"lines[].m": "item.n", "best.m": "message.best.n"}
+CONTRACTS = {
+    "protected": (order(), [(order(), RULES)]),
+    "older writer": (order(count="int"), [(order(note=True), RULES)]),
+    "narrowed": (order(), [(order(), {}), (order(count="int", note=True), RULES | {"upgrade": {}})]),
+    "mapped": (order(count="int"), [(order(), {}), (order(number="m"), RULES | {"upgrade": RENAMED})]),
+}
+
+
+@pytest.mark.parametrize(("writer", "versions"), CONTRACTS.values(), ids=CONTRACTS)
+def test_both_forms_agree(writer, versions, tmp_path):
+    contract, type_, random = load(tmp_path, *versions), parse(writer).type, Random(1)
+    spliced, general = (pipeline(contract, writer, splice=splice) for splice in (True, False))
+    write, rules = compile_writer(type_), set()
+    for _ in range(300):
+        data, key = prefix(0) + write(generate(type_, random)), random.choice((b"k", b"a@example.com"))
+        outcome = spliced.process(data, key, None, 0)
+        assert outcome == general.process(data, key, None, 0)
+        rules |= {violation.rule for violation in outcome[0]} or {None}
+
+    assert rules >= {None, "sized", "exposed-in-key"}
