@@ -8,13 +8,16 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from gateway.api.checking import Converter, NaturalJudge
 from gateway.contract.load import load_contracts
 from gateway.contract.model import Contract
 from gateway.pipeline.offline import Verdict
 from gateway.pipeline.outcome import Violation
+
+# Kafka clients give pairs, because a name can repeat.
+_Headers: TypeAlias = Mapping[str, str | bytes | None] | Sequence[tuple[str, str | bytes | None]]
 
 
 class InvalidRecord(ValueError):
@@ -83,7 +86,7 @@ class DataContract:
         version: int | None = None,
         event: str | None = None,
         key: str | bytes | None = None,
-        headers: Mapping[str, str | bytes | None] | None = None,
+        headers: _Headers | None = None,
         timestamp: datetime | None = None,
     ) -> Validation:
         """Say what the gateway would do with a record, or with None, a tombstone."""
@@ -103,7 +106,7 @@ class DataContract:
         version: int | None = None,
         event: str | None = None,
         key: str | bytes | None = None,
-        headers: Mapping[str, str | bytes | None] | None = None,
+        headers: _Headers | None = None,
         timestamp: datetime | None = None,
     ) -> Any:
         """Return the record in version `to`, with nothing protected. Raises InvalidRecord."""
@@ -123,19 +126,22 @@ class DataContract:
         version: int | None,
         event: str | None,
         key: str | bytes | None,
-        headers: Mapping[str, str | bytes | None] | None,
+        headers: _Headers | None,
         timestamp: datetime | None,
     ) -> Verdict:
         require_known(self._contract, version, event)
+        if not isinstance(timestamp, datetime | None):
+            raise TypeError(f"the timestamp is a datetime, not {type(timestamp).__name__}")
         if timestamp and timestamp.utcoffset() is None:
             raise ValueError("the timestamp needs a time zone")
+        pairs = headers.items() if isinstance(headers, Mapping) else headers or ()
         with self._lock:
             return judge.check_record(
                 record,
                 version=version,
                 event=event,
                 key=_encoded(key),
-                headers=[(name, _encoded(value)) for name, value in headers.items()] if headers else (),
+                headers=[(name, _encoded(value)) for name, value in pairs],
                 timestamp=round((timestamp.timestamp() if timestamp else time.time()) * 1000),
             )
 

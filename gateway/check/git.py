@@ -35,7 +35,7 @@ class Repository:
             raise BaselineUnavailable(f"git does not run: {error.strerror}", "install git") from None
         if done.returncode and not may_fail:
             said = done.stderr.decode(errors="replace").strip().partition("\n")[0]
-            raise BaselineUnavailable(f"git: {said}", "name a git ref, a folder or a registry's URL")
+            raise BaselineUnavailable(f"git: {said}", "name a git ref, or a folder that exists")
         return "" if done.returncode else os.fsdecode(done.stdout)
 
     def commit(self, ref: str) -> str | None:

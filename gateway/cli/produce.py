@@ -86,7 +86,7 @@ def produce(
     from gateway.traffic.sending import Sender, Spool
 
     if (file is None) == (count is None):
-        raise click.UsageError("give a FILE, or - for standard input, or --generate N")
+        raise click.UsageError("after DIR, give a FILE, or - for standard input, or --generate N")
     contract = one_contract_in(folder)
     _require_known(contract, version, key_paths)
     preparer = Preparer(contract, key_paths, headers, time.time_ns() // 10**6)
@@ -193,7 +193,8 @@ def _generated(prepared: Iterator[Prepared], contract: Contract, spool: Spool) -
         except CannotGenerate as obstacles:
             raise Failure(
                 f"found no record that satisfies {contract.name}. The nearest breaks:\n{obstacles}\n"
-                "  fix: if a rule is in the way, add a sound record under 'examples', or give a FILE"
+                "  fix: correct any --key or --header that this names. "
+                "If a rule is in the way, add a sound record under 'examples', or give a FILE"
             ) from None
 
     records = outgoing()
@@ -212,4 +213,4 @@ def _report(sender: Sender, topic: str, invalid: int, output_format: str) -> Non
         )
     else:
         note = f", {invalid:,} of them invalid" * bool(invalid and not failed)
-        click.echo(f"Delivered {sender.delivered:,} records to {topic}{note}.")
+        click.echo(f"Delivered {sender.delivered:,} record{'s' * (sender.delivered != 1)} to {topic}{note}.")

@@ -115,7 +115,9 @@ def read_odcs(path: Path) -> Odcs:
     except ValidationError as invalid:
         error = invalid.errors(include_input=False)[0]
         where = ".".join(map(str, error["loc"])) or "its top level"
-        raise CannotDraft(f"{path} is not an ODCS v3 contract: {where}: {error['msg']}") from None
+        # pydantic's own text would name our class.
+        problem = "expected keys and values" if error["type"] == "model_type" else error["msg"]
+        raise CannotDraft(f"{path} is not an ODCS v3 contract: {where}: {problem}") from None
     except MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise CannotDraft(f"{path}:{line}: not valid YAML: {error.problem}") from None

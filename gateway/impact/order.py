@@ -13,13 +13,8 @@ def deploy_order(
         return redesigns
     edited = [each for each in contracts if each.status != "downstream"]
     early = [each for each in edited if not each.read_before]
-    steps = [
-        Step(
-            action="consumer", who=(each.group,), why=f"it must stop relying on what changes in {each.topic}"
-        )
-        for each in consumers
-        if each.effect == "breaks"
-    ]
+    stopped = {t.topic for each in contracts for t in each.topics for c in t.changes if c.kind == "stopped"}
+    steps = [_before(each, each.topic in stopped) for each in consumers if each.effect == "breaks"]
     for contract in edited:
         for topic in contract.topics:
             if any(each.breaks_old_readers for each in topic.changes):
@@ -34,6 +29,14 @@ def deploy_order(
     if rest := tuple(each.name for each in edited if each.read_before):
         steps.append(Step(action="gateway", who=rest, why="it publishes the schemas, and applies the change"))
     return (*steps, *(step for each in edited for step in _afterwards(each)))
+
+
+def _before(consumer: ConsumerImpact, topic_stops: bool) -> Step:
+    if topic_stops:
+        why = f"it must leave {consumer.topic}, as by gateway migrate cutover, and declare its new topic"
+    else:
+        why = f"it must stop relying on what changes in {consumer.topic}"
+    return Step(action="consumer", who=(consumer.group,), why=why)
 
 
 def _redesigns(contract: ContractImpact) -> Iterator[Step]:
@@ -55,11 +58,11 @@ def _afterwards(contract: ContractImpact) -> Iterator[Step]:
     for topic in contract.topics:
         kinds = {each.kind for each in topic.changes}
         if any(each.breaks_old_records for each in topic.changes):
-            why = "readers may take the new schema only when no older record is left for them"
+            why = "they may take the new schema only when no older record is left for them"
         elif "started" in kinds:
-            why = "readers may move to it once it has caught up"
+            why = "they may move to it once it has caught up"
         elif "added" in kinds:
-            why = "readers may now use the new fields"
+            why = "they may now use the new fields"
         else:
             continue
         yield Step(action="readers", who=(topic.topic,), why=why)

@@ -238,3 +238,12 @@ def test_misuse_is_named(tmp_path):
         orders.validate(order(1), timestamp=datetime(2027, 1, 1))
     with pytest.raises(gateway.ContractError, match="no-contract"):
         gateway.load_contract(ROOT / "docs")
+
+
+def test_headers_and_timestamps_as_kafka_clients_give_them(tmp_path):
+    contract = contract_of(tmp_path, (record(id="long"), {"rules": {"web": "headers.via == 'web'"}}))
+
+    assert contract.validate({"id": 1}, headers=[("via", b"web")])
+    assert not contract.validate({"id": 1}, headers=[("via", b"app")])
+    with pytest.raises(TypeError, match="is a datetime, not int"):
+        contract.validate({"id": 1}, timestamp=1_700_000_000_000)

@@ -127,7 +127,7 @@ def test_a_file_with_a_bom_and_crlf_gives_the_same(tmp_path):
 @pytest.mark.parametrize(
     ("content", "said"),
     [
-        (b"", "not an ODCS v3 contract"),
+        (b"", "not an ODCS v3 contract: its top level: expected keys and values"),
         (b"a: [", "not valid YAML"),
         (b"\xff", "not UTF-8"),
         (b"a: &a [*a]", "nests over"),

@@ -272,3 +272,10 @@ def test_groups_that_nobody_declared_are_found_in_kafka(tmp_path, broker, cluste
     assert impact(tmp_path)["undeclared_groups"] is None
     found = impact(tmp_path, "--bootstrap", broker.bootstrap)["undeclared_groups"]
     assert found == [{"group": f"{unique}-stranger", "topic": unique, "running": False}]
+
+
+def test_readers_of_a_topic_that_stops_are_told_to_leave_it(tmp_path):
+    write_contract(tmp_path / "old", record(**BASE), consumers=CONSUMERS)
+    write_contract(tmp_path / "new", (record(**BASE), {"state": "retired"}), consumers=CONSUMERS)
+
+    assert "must leave v1, as by gateway migrate cutover" in impact(tmp_path)["order"][0]["why"]
