@@ -46,9 +46,7 @@ _INFERRED = "The schema is inferred, so read it: a record that it does not descr
     "--topic", callback=plain_name, help="The topic to write. By default NAME, or NAME.vN for a next version."
 )
 @option("--bootstrap", metavar="HOST:PORT", help="Kafka's bootstrap servers, for --from-topic.")
-@option(
-    "--registry", metavar="embedded|URL", help="The registry that producers use, if any, for --from-topic."
-)
+@option("--registry", metavar="URL", help="The registry that producers use, if any, for --from-topic.")
 def init(
     name: str,
     schema: Path | None,
@@ -106,7 +104,7 @@ def init(
     click.echo(f"Wrote {file} and {file.parent / draft.schema_name}.")
     report = check_folder(file.parent)
     click.echo(render(report, "text"))
-    used = "embedded" if framing == "none" else "embedded|URL"
+    used = "embedded" if framing == "none" else "URL"
     run = f"gateway run {file.parent} --bootstrap {bootstrap or 'HOST:PORT'} --registry {used}"
     click.echo(
         f"Next: finish the draft, then: gateway check {file.parent}" if report.errors else f"Next: {run}"

@@ -37,6 +37,7 @@ class MappingDraft:
         self.flows: list[tuple[Place, Place]] = []
         self._entries: dict[str, str] = {}
         self._unused: list[str] = []
+        self._defaulted: list[str] = []
         self._open: set[tuple[Type, Type]] = set()
         self._pair(_Source(Place(source), "message"), Place(target))
         self._order = {place.path: index for index, place in enumerate(Place(target).walk())}
@@ -45,6 +46,9 @@ class MappingDraft:
         for path in sorted(self._entries, key=self._order.__getitem__):
             yield f"{scalar(path)}: {self._entries[path]}"
         if self._unused:
+            # One of them may be where an unused field was meant to go. In proto3 every field has a default.
+            if self._defaulted:
+                yield f"# These have no source, and take their defaults: {listed(self._defaulted)}"
             yield f"# {UNFINISHED}: these go nowhere. Map them, or drop them with the next line."
             yield f"# $drops: {listed(self._unused)}"
 
@@ -110,7 +114,9 @@ class MappingDraft:
                 self._pair(source, target)
             scores = {(s, t): score for (s, t), score in scores.items() if s in sources and t in targets}
         for target, optional in targets.values():
-            if not optional:
+            if optional:
+                self._defaulted.append(target.path)
+            else:
                 self._entries[target.path] = f"{UNFINISHED}  # {describe(target.type)}, with no likely source"
         self._unused += [source.place.path for source in sources.values()]
 

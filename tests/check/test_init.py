@@ -6,8 +6,9 @@ import pytest
 from ruamel.yaml import YAML
 
 from gateway.contract.load import load_contracts
+from gateway.scaffold.mappings import MappingDraft
 from tests.check.support import ORDERS, codes, gateway
-from tests.support.offline import array, faults, map_of, obj, pipeline, record, tagged, write_contract
+from tests.support.offline import array, faults, map_of, obj, parse, pipeline, record, tagged, write_contract
 from tests.support.rig import order, wait_for
 
 
@@ -206,3 +207,9 @@ def test_a_topic_of_plain_json_gives_a_contract_that_runs_as_it_is(rig, tmp_path
 
     wait_for(lambda: len(rig.read(rig.dlq)) == 2)
     assert [each.value() for each in rig.read(rig.v1)] == good
+
+
+def test_a_draft_that_drops_a_field_names_those_that_take_defaults():
+    old, new = (parse(each).type for each in (record(cents="long"), record(fare=("long", {"default": 0}))))
+
+    assert "# These have no source, and take their defaults: [fare]" in MappingDraft(old, new).lines()
