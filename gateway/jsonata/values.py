@@ -19,13 +19,14 @@ from gateway.schema.fit import Fitters, at_field, kind_of
 from gateway.schema.logical import Convert, to_wire
 from gateway.schema.plain import parse_decimal, parse_time, to_plain
 from gateway.schema.types import (
+    INT,
     JSON,
     NO_DEFAULT,
     NULL,
+    STRING,
     TEXT_DATE,
     TEXT_TIMES,
     TEXT_TIMESTAMP,
-    WIDE_DURATION,
     WIDE_TIMESTAMP,
     Array,
     Enum,
@@ -42,7 +43,7 @@ from gateway.schema.types import (
     reachable,
     short_name,
 )
-from gateway.schema.values import NULLS, Branch, Duration, ValueFault, is_absent, is_null
+from gateway.schema.values import NULLS, Branch, ValueFault, is_absent, is_null
 
 # A record's name and one of its fields. Unlike paths, these are finite in a type that holds itself.
 Owner: TypeAlias = tuple[str, str]
@@ -87,12 +88,16 @@ class Mapper:
         mark = f"<{secrets.token_hex(16)}>"
         export = _Exporter(self.inspected, tokens, mark).exporter(self.source, "", ("", ""))
         omits = any(isinstance(each, Record) and each.is_json for each in reachable(self.source))
-        restore = _Restorer(self.written, self.nameable, tokens, mark, omits=omits).fitter(self.target, "")
+        restore, fit = (
+            _Restorer(self.written, self.nameable, tokens, each, omits=omits).fitter(self.target, "")
+            for each in (mark, "")
+        )
         evaluate = self.program.evaluate
 
         def migrate(value: Any) -> Any:
             try:
-                return restore(evaluate(export(value)))
+                result = evaluate(export(value))
+                return restore(result) if tokens else fit(result)
             finally:
                 tokens.clear()
 
@@ -149,18 +154,24 @@ class _Exporter:
 
     def _record(self, record: Record) -> Convert:
         members: list[tuple[str, Convert]] = []
+        in_order = dict.fromkeys(record.fields)
         # A list that is left out would look like one that JSONata lost.
         omissible = [f for f in record.fields.values() if f.none_means != "null" and not _has_list(f.type)]
 
         def export_record(value: Any) -> Any:
-            exported = {name: export(value[name]) for name, export in members}
+            exported = in_order | value
+            if len(exported) > len(in_order):
+                exported = {name: value[name] for name in in_order}
+            for name, export in members:
+                exported[name] = export(value[name])
             for member in omissible:
                 if is_absent(value, member):
                     del exported[member.name]
             return exported
 
         self._records[record] = export_record
-        members += [(n, self.exporter(f.type, n, (record.name, n))) for n, f in record.fields.items()]
+        exporters = [(n, self.exporter(f.type, n, (record.name, n))) for n, f in record.fields.items()]
+        members += [(name, export) for name, export in exporters if export is not _as_it_is]
         return self._records[record]
 
     def _branch(self, branch: Type, union: Union, path: str, owner: Owner) -> Convert:
@@ -180,11 +191,15 @@ class _Exporter:
             tokens[text] = value, type_
             return text
 
-        if only_if_needed and kind in PLAIN:
-            return lambda value: value
+        if only_if_needed and (kind in PLAIN or type_ == INT):
+            return _as_it_is
         if only_if_needed and kind == "int":
             return lambda value: value if -INEXACT_FROM < value < INEXACT_FROM else token(value)
         return token
+
+
+def _as_it_is(value: Any) -> Any:
+    return value
 
 
 def _key(key: str, path: str) -> str:
@@ -203,8 +218,8 @@ def _label(branch: Record, union: Union) -> str:
 def _as_json(type_: Scalar | Fixed | Enum, path: str) -> Convert:
     """A time is the number that Avro stores."""
     kind = kind_of(type_)
-    if kind in PLAIN:
-        return lambda value: value
+    if kind in PLAIN or type_ == INT:
+        return _as_it_is
     if logical_name(type_) in AS_TEXT:
         return lambda value: to_plain(value, type_)
     stored = to_wire(type_) if kind in TIMES and not isinstance(type_, Enum) else None
@@ -226,8 +241,14 @@ class _Restorer(Fitters):
     def __init__(
         self, written: Container[Owner], nameable: Container[str], tokens: _Tokens, mark: str, *, omits: bool
     ) -> None:
-        """If the source `omits` absent fields, nothing stands for null where a target must have one."""
+        """If the source `omits` absent fields, nothing stands for null where a target must have one.
+
+        With no `mark`, this serves only the records that needed no token.
+        """
         super().__init__(nameable=nameable)
+        if mark:
+            # Any text may be a token.
+            del self._as_it_is[STRING]
         self._omits = omits
         self._written, self._tokens, self._mark = written, tokens, mark
         self._converter = cache(Converters(narrowing=True).converter)
@@ -238,6 +259,9 @@ class _Restorer(Fitters):
             fit = self._checked_record(target, path, fit)
         elif target == JSON:
             return self._untyped(path, fit)
+
+        if not mark:
+            return fit
 
         def restore(value: Any) -> Any:
             if type(value) is not str or mark not in value:
@@ -254,19 +278,22 @@ class _Restorer(Fitters):
         """Tokens can lie at any depth."""
 
         def restore(value: Any) -> Any:
-            if type(value) is dict and not any(self._mark in key for key in value):
+            if type(value) is dict and not any(map(self._is_marked, value)):
                 return {key: restore(each) for key, each in value.items()}
             if type(value) is list:
                 return [restore(each) for each in value]
             if type(value) is str and value in self._tokens:
                 return self._tokens[value][0]
-            if type(value) is dict or (type(value) is str and self._mark in value):
+            if type(value) is dict or (type(value) is str and self._is_marked(value)):
                 raise _inexact(path)
             if type(value) in (int, float) and not _is_exact(value):
                 raise _inexact(path)
             return value
 
         return lambda value: fit(restore(value))
+
+    def _is_marked(self, text: str) -> bool:
+        return bool(self._mark) and self._mark in text
 
     def _checked_record(self, record: Record, path: str, fit: Convert) -> Convert:
         lists = [
@@ -336,10 +363,6 @@ class _Restorer(Fitters):
                 value = Decimal(repr(value)) if kind == "decimal" and type(value) is float else value
                 if not _is_exact(value):
                     raise _inexact()
-                # The expression sees a Protobuf Duration as its nanoseconds.
-                value = (
-                    Duration(value) if type(value) is int and logical_name(target) == WIDE_DURATION else value
-                )
             return fit(value)
 
         return fit_number

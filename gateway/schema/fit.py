@@ -53,8 +53,6 @@ _KIND_OF_CLASS: dict[type, str] = {
     dict: "map",
 }
 _KIND_OF_SCALAR = {"boolean": "bool", "long": "int", "float": "double"}
-# Most fields are of these types, and most of their values need no call to be fitted.
-_AS_IT_IS: dict[Type, type] = {STRING: str, INT: int, LONG: int, BOOLEAN: bool}
 _JSON_KINDS = ("bool", "int", "double", "decimal", "string", "list", "map")
 # What else, beside its own kind, each kind of leaf takes. An int is a count of a time's unit.
 _ALSO_TAKES = {
@@ -123,6 +121,8 @@ class Fitters:
 
     def __init__(self, *, from_json: bool = False, nameable: Container[str] | None = ()) -> None:
         self._from_json = from_json
+        # Most fields are of these types, and most of their values need no call to be fitted.
+        self._as_it_is: dict[Type, type] = {STRING: str, INT: int, LONG: int, BOOLEAN: bool}
         self._nameable = nameable
         self._tried: dict[tuple[Convert, int], Any] = {}
         self._records: dict[Record, Convert] = {}
@@ -182,7 +182,7 @@ class Fitters:
 
         self._records[target] = fit_record
         for name, member in target.fields.items():
-            as_it_is = _AS_IT_IS.get(without_null(member.type))
+            as_it_is = self._as_it_is.get(without_null(member.type))
             members[name] = self.fitter(member.type, name), member.default, as_it_is
         return fit_record
 

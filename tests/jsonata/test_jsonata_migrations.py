@@ -57,6 +57,7 @@ def migrated(tmp_path, old, new, expression, value):
         (map_of("long"), map_of("long"), "a", {"x": BIG}, {"x": BIG}),
         (EVENT, "string", "a.`$branch` & a.cents", REFUND, "Refund5"),
         (["long", "string"], ["string", "long"], "a", 5, 5),
+        (["long", "string"], "string", "a", "text", "text"),
     ],
 )
 def test_a_value_comes_through_exactly(tmp_path, old, new, expression, value, expected):
