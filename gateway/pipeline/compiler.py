@@ -149,7 +149,7 @@ class _Compiler:
             body.line(f"visible = {self._constant(visible_text)}(key, headers)")
         # Protected input values are computed here, once for all outputs.
         self._shared_block = body.fork()
-        self._shared: dict[tuple[object, Policy, tuple[str, ...], bool], tuple[Symbol, str]] = {}
+        self._shared: dict[tuple[object, Policy, tuple[str, ...]], tuple[Symbol, str]] = {}
 
     def _unreadable(self, error: Exception, data: bytes, start: int) -> Outcome:
         if self._decoding and isinstance(error, ValueFault):
@@ -288,7 +288,8 @@ class _Compiler:
             from gateway.pipeline.protobuf_splice import write_message
 
             source = self._version.schema if self._builder.parser else None
-            if written := write_message(self._body, value, output.version.schema, source):
+            alone = sum(each.output.version.schema is source for each in self._targets) == 1
+            if written := write_message(self._body, value, output.version.schema, source, alone=alone):
                 return written
         return f"{self._constant(output_encoder(self._contract, output))}({value.code(WHOLE)})"
 
@@ -344,22 +345,30 @@ class _Compiler:
             if items := loops.within(value) or loops.over(block, value):
                 inner = next(each for each in place.inner() if each.type != NULL)
                 return items.holding(hide(items.body, items.item, inner), type_)
-        call = f"{self._constant(protection.protector(place))}({value.code(WHOLE)}, {hidden})"
+        clear = value.code(WHOLE)
+        call = f"{self._constant(protection.protector(place))}({clear}, {hidden})"
+        if type_ == STRING:
+            block.line(f"{hidden}.append(({clear}, {self._constant(place.path)}))")
+            call = self._transformed(clear, place, protection)
         return Local(block.module, type_, block.assign(call))
+
+    def _transformed(self, text: str, place: Place, protection: Protection) -> str:
+        return f"{self._constant(protection.transform(protection.policy(place), STRING, place.tags))}({text})"
 
     def _protect_text(
         self, value: Symbol, place: Place, protection: Protection, output: Output
     ) -> tuple[Symbol, str]:
         """Return the protected text, and a flag for whether the key or headers may hold the clear one."""
         origin = value.wire if value.wire and value.wire.type == STRING else value.origin
-        policy, is_avro = protection.policy(place), output.version.schema.format == "AVRO"
-        use = origin, policy, output.key_tags(place.tags), is_avro
+        policy = protection.policy(place)
+        use = origin, policy, output.key_tags(place.tags)
         if origin is not None and (shared := self._shared.get(use)):
             return shared
         block: Block = self._body if origin is None else self._shared_block
         clear = value.code(WHOLE)
-        text = block.assign(f"{self._constant(protection.transform(policy, STRING, place.tags))}({clear})")
-        encoded = block.assign(self._builder.encode_value(STRING, text)) if is_avro else None
+        text = block.assign(self._transformed(clear, place, protection))
+        any_avro = any(each.output.version.schema.format == "AVRO" for each in self._targets)
+        encoded = block.assign(self._builder.encode_value(STRING, text)) if any_avro else None
         result = Local(block.module, STRING, text, encoded), block.assign(f"{clear} in visible")
         self._shared[use] = result
         return result

@@ -14,7 +14,7 @@ from gateway.schema.avro.binary import too_deep
 from gateway.schema.codecs import compile_encoder
 from gateway.schema.fit import Fitters
 from gateway.schema.model import Schema
-from gateway.schema.plain import to_plain
+from gateway.schema.natural import plain_speller
 from gateway.schema.values import ValueFault
 
 
@@ -53,6 +53,7 @@ class OfflineContract:
             made_up_as="none" if self._unframed else "confluent",
         )
         self._readers = {each: output_reader(each) for output in outputs for each in output.by_event}
+        self._spellers = {each: plain_speller(each.version.type) for each in self._readers}
         self._encoders: dict[Version, Callable[[Any], bytes]] = {}
 
     def check_bytes(
@@ -137,7 +138,7 @@ class OfflineContract:
         return self._encoders[version]
 
     def _spelled(self, output: Output, data: bytes, start: int) -> Any:
-        return to_plain(self._readers[output](data, start), output.version.type)
+        return self._spellers[output](self._readers[output](data, start))
 
     def _verdict(self, outcome: Outcome, sent: tuple[Schema, bytes] | None = None) -> Verdict:
         found, *encoded = outcome

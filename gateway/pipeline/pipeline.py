@@ -235,13 +235,16 @@ class Pipeline:
             lambda message: self._for(frames.with_message(schema, message), stated)
         )
         has_indexes = self._layout.family == "confluent"
+        first: Route | None = None
 
         def route(
             value: bytes, start: int, key: bytes | None, headers: Headers | None, timestamp: int
         ) -> Any:
+            nonlocal first
             try:
-                if has_indexes and start and value[start : start + 1] == b"\0":
-                    chosen, start = route_at((0,)), start + 1
+                if has_indexes and 0 < start < len(value) and not value[start]:
+                    chosen = first = first or route_at((0,))
+                    start += 1
                 else:
                     message, start = frames.read_message(self._framing, value, start, headers)
                     chosen = route_at(message)

@@ -34,10 +34,13 @@ _PLAIN = frozenset(
 )
 
 
-def write_message(block: Block, value: Symbol, target: Schema, source: Schema | None) -> str | None:
+def write_message(
+    block: Block, value: Symbol, target: Schema, source: Schema | None, *, alone: bool
+) -> str | None:
     """Return an expression for the value's bytes, or None if only the general encoder can write them.
 
     `source` is the schema of the variable `parsed`, if there is one.
+    If `alone`, no other output has that schema.
     """
     root, message, constant = root_of(target), block.module.name("out"), block.module.constant
     base, changed = (value.base, value.changed) if isinstance(value, Patched) else (value, {})
@@ -45,7 +48,12 @@ def write_message(block: Block, value: Symbol, target: Schema, source: Schema | 
     if source is target and base.origin == ():
         if not changed:
             return "parsed.SerializeToString()"
-        block.line(f"{message} = type(parsed)(); {message}.CopyFrom(parsed)")
+        # Outputs with other schemas take only messages from it.
+        touched = (root.fields_by_name[name] for name in changed)
+        if alone and not any(field.message_type or _in_oneof(field) for field in touched):
+            message = "parsed"
+        else:
+            block.line(f"{message} = type(parsed)(); {message}.CopyFrom(parsed)")
         fields, is_empty = changed, False
     elif value.has_own_fields and can_be_exact(root):
         fields, is_empty = {field.name: value.field(field.name) for field in root.fields}, True

@@ -207,7 +207,7 @@ class Converters:
 
     def _record(self, source: Record, target: Record) -> Convert:
         """Made once, with paths from the record itself: the ways to reach a type can be exponential."""
-        steps: list[tuple[str, str | None, Convert, Any]] = []
+        steps: list[tuple[str, str | None, Convert | None, Any]] = []
 
         mismatch = carry = None
 
@@ -215,10 +215,12 @@ class Converters:
             # A record inside this one can hold this function from before the mismatch was found.
             if mismatch:
                 raise Mismatch(mismatch.message, mismatch.field)
-            built = {
-                name: default if origin is None else convert(value[origin])
-                for name, origin, convert, default in steps
-            }
+            built = {}
+            for name, origin, convert, default in steps:
+                if origin is None:
+                    built[name] = default
+                else:
+                    built[name] = convert(value[origin]) if convert else value[origin]
             return carry(value, built) if carry else built
 
         self._records[source, target] = convert_record
@@ -226,10 +228,8 @@ class Converters:
             pairs = list(self.fields(source, target, ""))
             carry = carrier(source, target, [(origin, member) for origin, member in pairs if origin])
             for origin, member in pairs:
-                convert = origin and self.converter(origin.type, member.type, member.name)
-                steps.append(
-                    (member.name, origin.name if origin else None, convert or _unchanged, member.default)
-                )
+                convert = self.converter(origin.type, member.type, member.name) if origin else None
+                steps.append((member.name, origin.name if origin else None, convert, member.default))
         except Mismatch as found:
             mismatch = self._mismatches[source, target] = found
         return convert_record
@@ -286,6 +286,9 @@ class Converters:
         kinds = {kind_of(source), kind_of(target)}
         # A UUID in a fixed is its 16 bytes, and not the bytes of its text.
         raw_uuid = isinstance(source, Fixed) and stored_alike and kinds == {"string", "bytes"}
+        if (source, target) == (LONG, INT):
+            refuse = at_field(path, fit)
+            return lambda number: number if -(2**31) <= number < 2**31 else refuse(number)
         if takes(target, kind_of(source)) and not raw_uuid:
             return at_field(path, fit)
         # Avro lets text be read as bytes, but a decimal's bytes are not its digits.

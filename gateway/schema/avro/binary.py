@@ -15,7 +15,8 @@ DOUBLE = Struct("<d")
 ONE_BYTE_NUMBER = tuple((byte >> 1) ^ -(byte & 1) if byte < 128 else None for byte in range(256))
 ONE_BYTE_COUNT = tuple(-1 if byte & 129 else byte >> 1 for byte in range(256))
 ONE_BYTE_EXTENT = tuple(count + 1 for count in ONE_BYTE_COUNT)
-_BYTES = tuple(bytes([byte]) for byte in range(128))
+# Seven bits of a number, as its last byte or as one that more follow.
+_LAST, _MORE = (tuple(bytes([first + bits]) for bits in range(128)) for first in (0, 128))
 
 
 def truncated() -> ValueFault:
@@ -88,15 +89,12 @@ def too_many_items() -> ValueFault:
 
 
 def encode_long(number: int) -> bytes:
-    number = (number << 1) ^ (number >> 63)
-    if number < 128:
-        return _BYTES[number]
-    encoded = bytearray()
+    number = number * 2 if number >= 0 else ~number * 2 + 1
+    encoded = b""
     while number > 127:
-        encoded.append(number & 127 | 128)
+        encoded += _MORE[number & 127]
         number >>= 7
-    encoded.append(number)
-    return bytes(encoded)
+    return encoded + _LAST[number]
 
 
 _LENGTHS = tuple(encode_long(length) for length in range(1024))
