@@ -27,7 +27,7 @@ ProtectEnvelope: TypeAlias = Callable[[bytes | None, Headers], tuple[bytes | Non
 _BACKSLASH = ord("\\")
 # Short values, such as a country code, equal some header by chance too often.
 _MIN_EXPOSED_HEADER_BYTES = 6
-_MAX_SEARCHED_CHARACTERS = 2000
+_MANY, _START = 1000, 12
 
 
 def mask(text: str) -> str:
@@ -181,9 +181,14 @@ def visible_text(key: bytes | None, headers: Headers | None) -> str:
 
 
 def suspects(hidden: list[tuple[Any, str]], visible: str) -> list[tuple[Any, str]]:
-    """Leave out the texts that are nowhere in `visible`, unless it is too long to search for each."""
-    if len(visible) > _MAX_SEARCHED_CHARACTERS:
-        return hidden
+    """Leave out the texts that are nowhere in `visible`."""
+    if min(len(hidden), len(visible)) > _MANY:
+        # A search for each would take time by the product of the two. One pass finds how any of them starts.
+        starts = {value[:_START] for value, _ in hidden if type(value) is str}
+        found = starts.intersection(
+            visible[at : at + size] for size in set(map(len, starts)) for at in range(len(visible))
+        )
+        return [each for each in hidden if type(each[0]) is not str or each[0][:_START] in found]
     return [each for each in hidden if type(each[0]) is not str or each[0] in visible]
 
 

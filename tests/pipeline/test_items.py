@@ -4,6 +4,7 @@ from random import Random
 
 import pytest
 
+from gateway.pipeline.compiler import compile_reader
 from gateway.pipeline.framing import prefix
 from gateway.schema.avro.writer import compile_writer
 from gateway.schema.generate import generate
@@ -44,3 +45,23 @@ def test_both_forms_agree(writer, versions, tmp_path):
         rules |= {violation.rule for violation in outcome[0]} or {None}
 
     assert rules >= {None, "sized", "exposed-in-key"}
+
+
+@pytest.mark.parametrize("count", [3, 3000])
+@pytest.mark.parametrize(("held", "rules"), [("other", []), ("code-number-2-of-many", ["exposed-in-header"])])
+def test_a_header_is_searched_for_any_number_of_protected_items(count, held, rules, tmp_path):
+    schema = record(codes=tagged(array("string")))
+    data = compile_writer(parse(schema).type)({"codes": [f"code-number-{n}-of-many" for n in range(count)]})
+    headers = [("padding", b"x" * count), ("code", held.encode())]
+
+    found, _ = pipeline(load(tmp_path, schema), schema).process(prefix(0) + data, b"k", headers, 0)
+
+    assert [violation.rule for violation in found] == rules
+
+
+def test_many_null_fields_keep_their_places():
+    schema = record(items=array(record("Item", **{f"f{n}": "int" if n == 9 else "null" for n in range(40)})))
+
+    (item,) = compile_reader(parse(schema))(b"\2\4\0", 0)["items"]
+
+    assert list(item.items()) == [(f"f{n}", 2 if n == 9 else None) for n in range(40)]

@@ -36,6 +36,8 @@ READ_ERRORS = (*RAN_OUT, UnicodeDecodeError, ValueFault)
 _MAX_INLINE_DEPTH = 9
 _MAX_INLINE_COPIES = 2
 _MAX_BRANCH_CHAIN = 8
+# Fields of type null take no bytes. For more, it is quicker to copy a dict that has them.
+_MAX_LISTED_NULLS = 16
 _WIDTHS = {"null": 0, "float": 4, "double": 8}
 
 
@@ -142,13 +144,21 @@ class ReaderEmitter:
             return self._union(block, type_, demand, path)
         if not isinstance(type_, Record):
             return self._collection(block, type_, demand, path)
-        entries = []
+        values = {}
         for name, member in type_.fields.items():
             part = demand.part(name) if demand else None
             value = self.read(block, member.type, part, join_path(path, name))
             if part:
-                entries.append(f"{self._constant(name)}: {value}")
-        return block.assign("{" + ", ".join(entries) + "}") if demand else "None"
+                values[name] = value
+        if not demand:
+            return "None"
+        nulls = ""
+        if list(values.values()).count("None") > _MAX_LISTED_NULLS:
+            nulls = f"{self._constant(dict.fromkeys(values))} | "
+            values = {name: value for name, value in values.items() if value != "None"}
+        return block.assign(
+            nulls + "{" + ", ".join(f"{self._constant(n)}: {v}" for n, v in values.items()) + "}"
+        )
 
     def _union(self, block: Block, union: Union, demand: Demand | None, path: str) -> str:
         result = self._module.name() if demand else "None"
