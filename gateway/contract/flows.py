@@ -1,16 +1,15 @@
 """Follows data through a migration: no tagged value may lose its tag, and no field vanish unlisted."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from itertools import accumulate
-from typing import TypeAlias
+from itertools import accumulate, product
+from typing import NamedTuple
 
 from gateway.cel import Expression
 from gateway.cel.demand import WHOLE, Read, under
 from gateway.cel.reads import find_reads
 from gateway.contract.diagnostics import suggest
 from gateway.contract.model import EnvelopeTags
-from gateway.contract.places import MAP_KEY, Place
+from gateway.contract.places import MAP_KEY, Leaf, Place
 from gateway.contract.source import Spot
 from gateway.contract.tags import split_path
 from gateway.schema.convert import Converters, branches_of
@@ -29,8 +28,12 @@ from gateway.schema.types import (
     without_null,
 )
 
-# A leaf's path and owner: the records of a union can share a path.
-_Leaf: TypeAlias = tuple[str, tuple[str, str]]
+
+class Sensitive(NamedTuple):
+    """The tags that a value has or will get, and the path at which it has them."""
+
+    tags: frozenset[str]
+    path: str
 
 
 def _path_and_parents(path: str) -> list[str]:
@@ -51,13 +54,20 @@ def _reached(place: Place, steps: Sequence[str]) -> Iterator[Place]:
 
 class Flows:
     def __init__(
-        self, message: Place, envelope: EnvelopeTags, gained: Mapping[_Leaf, Place] | None = None
+        self,
+        message: Place,
+        envelope: EnvelopeTags,
+        sensitive: Mapping[Leaf, Sensitive] | None = None,
+        *,
+        reports: bool = True,
     ) -> None:
-        """`gained` is that of an earlier pass over the same mapping."""
+        """`sensitive` has the source's untagged leaves that hold a value which a version further on tags."""
         self.message = message
-        # The untagged leaves of the source that are copied to a tagged place, with that place.
-        self.gained: dict[_Leaf, Place] = {}
-        self._gained_before = gained or {}
+        self.carried: dict[Leaf, set[Leaf]] = {}
+        # The target's untagged leaves that a tagged or sensitive value flows into.
+        self.reached: dict[Leaf, Sensitive] = {}
+        self._sensitive = sensitive or {}
+        self._reports = reports
         self._copied: dict[str, set[str]] = {}
         self._overwritten: set[str] = set()
         self._envelope = {
@@ -71,6 +81,17 @@ class Flows:
     def copies(self) -> dict[str, frozenset[str]]:
         return {to: frozenset(paths) for to, paths in self._copied.items() if to not in self._overwritten}
 
+    def has_tags(self, places: Iterable[Place]) -> bool:
+        return any(self._tagged(leaf).tags for place in places for leaf in place.leaves())
+
+    def derive(self, sources: Iterable[Place], target: Place) -> None:
+        """Text that is computed from one text alone, as by trimming it, is still that value."""
+        leaves = {leaf for place in sources for leaf in place.leaves()}
+        if len(leaves) == 1 and (source := leaves.pop()).type == STRING:
+            for leaf in target.leaves():
+                if leaf.type == STRING:
+                    self._carry(source, leaf)
+
     def use(self, places: Iterable[Place]) -> None:
         self._used.update(leaf.path for place in places for leaf in place.leaves())
 
@@ -81,20 +102,21 @@ class Flows:
     def move(self, source: Place, target: Place, spot: Spot, *, verbatim: bool) -> None:
         """One leaf's value becomes another's."""
         self._flow(source, target, spot)
+        self._carry(source, target)
         if verbatim:
             self._copied.setdefault(target.path, set()).add(source.path)
-            if target.tags and not source.tags:
-                self.gained[source.path, source.owner] = target
         else:
             self.overwrite(target)
 
     def mix(self, sources: Iterable[Place], target: Place, spot: Spot) -> None:
         """Whatever is in the sources may end up anywhere in the target."""
+        leaves = [leaf for place in sources for leaf in place.leaves()]
+        self.use(leaves)
+        exposed = [leaf for leaf in target.leaves() if not leaf.tags]
+        tagged = [leaf for leaf in leaves if self._tagged(leaf).tags]
         # An untagged leaf stands for all: one finding for each source is enough.
-        exposed = next((leaf for leaf in target.leaves() if not leaf.tags), None)
-        for place in sources:
-            for leaf in place.leaves():
-                self._flow(leaf, exposed or replace(target, tags=self._tagged(leaf).tags), spot)
+        for source, leaf in product(tagged, exposed[:1]) if self._reports else product(tagged[:1], exposed):
+            self._flow(source, leaf, spot)
 
     def copy(
         self,
@@ -137,7 +159,8 @@ class Flows:
         """Each part of the target gets whatever it takes to compute that part."""
         sources = list(self._reads(expression.reads, item))
         self.use(sources)
-        if not any(self._tagged(leaf).tags for source in sources for leaf in source.leaves()):
+        self.derive(sources, target)
+        if not self.has_tags(sources):
             return
         cycles = Cycles()
         if any(isinstance(each, Record) and cycles.holds_itself(each) for each in reachable(target.type)):
@@ -194,15 +217,22 @@ class Flows:
             elif read.whole and variable in self._envelope:
                 yield self._envelope[variable]
 
-    def _tagged(self, leaf: Place) -> Place:
+    def _tagged(self, leaf: Place) -> Sensitive:
         """A value that the target protects in one field would be given away by another."""
-        return self._gained_before.get((leaf.path, leaf.owner), leaf)
+        return self._sensitive.get((leaf.path, leaf.owner)) or Sensitive(leaf.tags, leaf.path)
+
+    def _carry(self, source: Place, target: Place) -> None:
+        if not source.tags:
+            self.carried.setdefault((target.path, target.owner), set()).add((source.path, source.owner))
 
     def _flow(self, source: Place, target: Place, spot: Spot) -> None:
         self._used.add(source.path)
-        if (tagged := self._tagged(source)).tags and not target.tags:
+        if not (tagged := self._tagged(source)).tags or target.tags:
+            return
+        self.reached[target.path, target.owner] = tagged
+        if self._reports:
             tags = ", ".join(sorted(tagged.tags))
-            where = "" if tagged is source else f" in the target, as {tagged.path}"
+            where = "" if source.tags else f" in the target, as {tagged.path}"
             path = target.path.removesuffix(MAP_KEY)
             spot.report(
                 "tag-lost",

@@ -13,7 +13,7 @@ from gateway.jsonata.syntax import JsonataError
 from gateway.jsonata.trace import trace
 from gateway.jsonata.values import AS_TEXT, PLAIN, TIMES, Mapper, Owner
 from gateway.schema.convert import Converters, Mismatch, branches_of
-from gateway.schema.fit import kind_of
+from gateway.schema.fit import has_no_unit, kind_of
 from gateway.schema.types import (
     JSON,
     NO_DEFAULT,
@@ -40,7 +40,9 @@ def plan_jsonata(source: str, spot: Spot, flows: Flows, target: Place) -> Jsonat
         report(error)
         return None
     traced, message = trace(program.tree, flows.message), flows.message
-    if traced.obstacle and any(leaf.tags for leaf in message.leaves()):
+    # What only the target tags could be copied beside itself, unless all of the target is tagged.
+    partly_tagged = len({bool(leaf.tags) for leaf in target.leaves()}) > 1
+    if traced.obstacle and (partly_tagged or flows.has_tags([message])):
         report(traced.obstacle)
         return None
     for problem in traced.problems:
@@ -160,6 +162,8 @@ class _Delivery:
             return
         (source,) = shape.places
         is_token = kind_of(without_null(source.type)) not in (*PLAIN, "int", "list", "map", "dyn")
+        # A bare number is no token, but would be refused in each record.
+        is_token |= kind_of(without_null(source.type)) == "int" and has_no_unit(without_null(target.type))
         if is_token and source.owner not in self._inspected and kind_of(without_null(target.type)) != "list":
             try:
                 Converters(narrowing=True).converter(source.type, target.type, target.path)
@@ -173,11 +177,12 @@ class _Delivery:
             if not isinstance(atom.type, Record | Map) and kind_of(target.type) != "null":
                 self._flows.move(atom, target, self._spot, verbatim=True)
                 self.feeds.add((atom.path, target.path))
-                if atom.owner in self._inspected and not shape.computed:
+                if atom.owner in self._inspected and (has_no_unit(target.type) or not shape.computed):
                     self._check_unit(atom, target)
 
     def _computed(self, shape: Shape, target: Place) -> None:
         self._flows.mix(shape.influences, target, self._spot)
+        self._flows.derive(() if shape.places else shape.influences, target)
         self.feeds.update((place.path, target.path) for place in shape.influences)
         if shape.computed or shape.opaque or shape.influences:
             self._flows.overwrite(target)
@@ -193,11 +198,13 @@ class _Delivery:
     def _check_unit(self, source: Place, target: Place) -> None:
         """A time that the expression looks at is a bare number, which the target would read in its unit."""
         old, new = logical_name(source.type), logical_name(target.type)
-        if (
-            old != new
-            and old not in AS_TEXT
-            and kind_of(source.type) in TIMES
-            and kind_of(target.type) in TIMES
-        ):
+        if old in AS_TEXT or kind_of(source.type) not in TIMES or kind_of(target.type) not in TIMES:
+            return
+        if has_no_unit(target.type):
+            message = f"the expression sees {source.path} as a number, which names no unit for {target.path}"
+            fix = 'give text, as $fromMillis(t) or $string(seconds) & "s" do, or map with CEL'
+            self._spot.report("type-mismatch", message, fix)
+        elif old != new:
+            old, new = describe(source.type), describe(target.type)
             message = f"{source.path} counts as a {old}, and {target.path} would read that number as a {new}"
             self._spot.report("type-mismatch", message, "multiply or divide it into the new unit")

@@ -6,6 +6,7 @@ from hashlib import sha256
 from itertools import combinations, pairwise
 from pathlib import Path
 
+from gateway.contract.chains import Link, check_chains, shared_envelope
 from gateway.contract.diagnostics import ContractError, Diagnostic
 from gateway.contract.document import (
     ContractDocument,
@@ -18,7 +19,7 @@ from gateway.contract.envelope import envelope_clashes, with_envelope
 from gateway.contract.events import check_events, event_document, event_names, joined, version_spot
 from gateway.contract.expressions import check_condition
 from gateway.contract.migration import plan_migration
-from gateway.contract.model import Contract, EnvelopeTags, Migration, Output, Rule, Version
+from gateway.contract.model import Contract, Migration, Output, Rule, Version
 from gateway.contract.schema_files import load_schema
 from gateway.contract.source import Read, SourceFile, Spot
 from gateway.contract.tags import apply_tags, check_policies, tags_in_use
@@ -251,21 +252,29 @@ def _add_migrations(versions: dict[int, Version], stated: Mapping[int, VersionDo
         if getattr(stated[first.number], key) is not None:
             message = f"version {first.number} has no earlier version to migrate from or to"
             (first.spot / key).report("needless-migration", message, f"remove '{key}'", severity="warning")
+    ups: list[Link] = []
+    downs: list[Link] = []
     for old, new in pairwise(list(versions.values())):
         up, down = stated[new.number].upgrade or MappingDocument(), stated[new.number].downgrade
         versions[new.number] = replace(
             new,
-            upgrade=_migration(up, new.spot / "upgrade", old, new),
-            downgrade=_migration(down, new.spot / "downgrade", new, old) if down else None,
+            upgrade=_migration(up, new.spot / "upgrade", old, new, ups),
+            downgrade=_migration(down, new.spot / "downgrade", new, old, downs) if down else None,
         )
+    check_chains(ups)
+    check_chains(downs[::-1])
 
 
-def _migration(document: MappingDocument, spot: Spot, source: Version, target: Version) -> Migration:
+def _migration(
+    document: MappingDocument, spot: Spot, source: Version, target: Version, sound: list[Link]
+) -> Migration:
+    """A migration whose flows are known and allowed is added to `sound`."""
     _check_envelope_stays_tagged(source, target)
-    # Keys and headers are the same in both versions, so the tags of either hold.
-    old, new = source.envelope_tags, target.envelope_tags
-    envelope = EnvelopeTags(key=old.key or new.key, headers={**new.headers, **old.headers})
-    return plan_migration(document, spot, source=source.type, target=target.type, envelope=envelope)
+    reported, envelope = len(spot.file.diagnostics), shared_envelope(source, target)
+    migration = plan_migration(document, spot, source=source.type, target=target.type, envelope=envelope)
+    if all(each.code == "undeclared-drop" for each in spot.file.diagnostics[reported:]):
+        sound.append(Link(source=source, target=target, document=document, spot=spot, migration=migration))
+    return migration
 
 
 def _check_envelope_stays_tagged(source: Version, target: Version) -> None:

@@ -66,30 +66,29 @@ class _Origin:
 def plan_migration(
     document: MappingDocument, spot: Spot, *, source: Type, target: Type, envelope: EnvelopeTags
 ) -> Migration:
+    flows = Flows(Place(source), envelope)
+    reported = len(spot.file.diagnostics)
+    step = follow_mapping(document, spot, flows, target)
+    # A broken expression reads nothing, and would make its fields look dropped too.
+    if len(spot.file.diagnostics) == reported:
+        flows.check_drops(document.drops, spot)
+    return Migration(step=step, copies=flows.copies, carried=flows.carried)
+
+
+def follow_mapping(document: MappingDocument, spot: Spot, flows: Flows, target: Type) -> Step:
+    """Return the mapping's step, and tell `flows` where its data goes."""
     root = _Entry(spot)
     for path, expression in (document.model_extra or {}).items():
         entry = root
         for step in split_path(path):
             entry = entry.below.setdefault(step, _Entry(spot / path))
         entry.source, entry.spot = expression, spot / path
-
-    def plan(flows: Flows) -> Step:
-        if document.jsonata is None:
-            return _Planner(flows).plan(root, Place(target), _Origin(Copy(("message",)), Place(source)), None)
-        for entry in root.below.values():
-            message = "$jsonata builds the whole record, so no field can be mapped beside it"
-            entry.spot.report("invalid-target", message, "move this into the JSONata, or map only with CEL")
-        return plan_jsonata(document.jsonata, spot / "$jsonata", flows, Place(target)) or _FAILED
-
-    flows = Flows(Place(source), envelope)
-    reported = len(spot.file.diagnostics)
-    step_ = plan(flows)
-    if flows.gained and len(spot.file.diagnostics) == reported:
-        plan(Flows(Place(source), envelope, flows.gained))
-    # A broken expression reads nothing, and would make its fields look dropped too.
-    if len(spot.file.diagnostics) == reported:
-        flows.check_drops(document.drops, spot)
-    return Migration(step=step_, copies=flows.copies)
+    if document.jsonata is None:
+        return _Planner(flows).plan(root, Place(target), _Origin(Copy(("message",)), flows.message), None)
+    for entry in root.below.values():
+        message = "$jsonata builds the whole record, so no field can be mapped beside it"
+        entry.spot.report("invalid-target", message, "move this into the JSONata, or map only with CEL")
+    return plan_jsonata(document.jsonata, spot / "$jsonata", flows, Place(target)) or _FAILED
 
 
 class _Planner:

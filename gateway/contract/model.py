@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
@@ -12,7 +12,7 @@ from gateway.cel import Expression
 from gateway.contract.diagnostics import Diagnostic
 from gateway.contract.document import Compatibility, Objectives, PartitionBy, Policy, Start, State, Undeclared
 from gateway.contract.framings import Framing, Subjects
-from gateway.contract.places import Place
+from gateway.contract.places import Leaf, Place
 from gateway.contract.source import Spot
 from gateway.jsonata.values import Mapper
 from gateway.schema.identifiers import record_name
@@ -85,6 +85,8 @@ class Migration:
     step: Step
     # For each target leaf that is only ever a copy, the source paths that it can be a copy of.
     copies: Mapping[str, frozenset[str]]
+    # For each target leaf, the untagged source leaves whose values it takes over.
+    carried: Mapping[Leaf, Set[Leaf]]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 from gateway.schema.convert import branches_of
 from gateway.schema.types import NULL, Array, Field, Map, Record, Scalar, Type, Union, join_path
@@ -13,6 +14,8 @@ MAP_KEY = "{key}"
 VALUES_ONLY = "[]"
 # Tags and mappings are checked place by place, and records that name each other multiply the places.
 MAX_PLACES = 200_000
+# A leaf's path and owner: the records of a union can share a path.
+Leaf: TypeAlias = tuple[str, tuple[str, str]]
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,6 +12,7 @@ from gateway.schema.rfc3339 import write_date_time
 from gateway.schema.types import (
     DURATION_UNITS,
     JSON,
+    WIDE_DURATION,
     WIDE_TIMESTAMP,
     Array,
     Fixed,
@@ -26,6 +27,7 @@ from gateway.schema.values import UNDECLARED, Duration, Timestamp, ValueFault, i
 
 _DECIMAL = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]{1,4})?")
 _FRACTION = re.compile(r"(?<=:[0-9]{2})[.,]([0-9]{1,9})(?![0-9])")
+_SECONDS = re.compile(r"(-?)([0-9]{1,12})(?:\.([0-9]{1,9}))?s")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -63,8 +65,17 @@ def parse_decimal(text: str) -> Decimal:
     return Decimal(text)
 
 
+def _parse_seconds(text: str) -> Duration:
+    if not (found := _SECONDS.fullmatch(text)):
+        raise ValueFault("wrong-type", "expected a Duration as seconds, such as 1.5s")
+    sign, seconds, fraction = found.groups("")
+    return Duration(int(sign + seconds + fraction.ljust(9, "0")))
+
+
 def parse_time(text: str, logical: str) -> Timestamp | Duration:
     """Read ISO 8601 text. An instant must state its zone: the host's must never enter the data."""
+    if logical == WIDE_DURATION:
+        return _parse_seconds(text)
     # datetime would cut nanoseconds off.
     fraction = _FRACTION.search(text)
     nanos = int(fraction[1].ljust(9, "0")) if fraction else 0

@@ -33,6 +33,12 @@ TIMESTAMP_UNITS: Final = {
 }
 DURATION_UNITS: Final = {"time-millis": 10**6, "time-micros": 10**3, WIDE_DURATION: 1}
 DECIMALS: Final = ("decimal", "big-decimal")
+_KNOWN_AS: Final = {
+    WIDE_TIMESTAMP: "Timestamp",
+    WIDE_DURATION: "Duration",
+    TEXT_TIMESTAMP: "date-time",
+    TEXT_DATE: "date string",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +48,8 @@ class Logical:
     name: str
     precision: int = 0
     scale: int = 0
+    # What its format calls it, if not that.
+    known_as: str = field(default="", compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -209,8 +217,8 @@ def describe(type_: Type) -> str:
             | Fixed(logical=Logical("decimal", precision, scale))
         ):
             return f"decimal({precision},{scale})"
-        case Scalar(kind):
-            return logical_name(type_) or kind
+        case Scalar(kind, logical):
+            return logical.known_as or _KNOWN_AS.get(logical.name, logical.name) if logical else kind
         case Array(items):
             return f"array<{describe(items)}>"
         case Map(items):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from gateway.cluster import Topic
 from gateway.contract.weakening import is_weaker
+from gateway.pipeline.exposure import Exposure
 from gateway.stream.ledger import RETRIED_CODES, Choice, Hold, Ledger, OutputSetup, Progress, Resume
 
 _MAX_REVISIONS = 100
@@ -24,8 +25,7 @@ class OutputFacts:
     fingerprint: str
     # The ID of the secret that it depends on, if any, and then of those that this may replace unasked.
     key_id: tuple[str, ...]
-    # The policy of every path, `keep` included.
-    policies: Mapping[str, str]
+    exposure: Exposure
     # Where a partition with no cursor starts. It is absent if the output already has records for it.
     starts: Mapping[int, int] = field(default_factory=dict)
 
@@ -142,8 +142,8 @@ class _Case:
         changed = [
             (path, old, new)
             for path, old in setup.protection.items()
-            # A field can leave the schema, but a header that lost its tag is still forwarded.
-            if (new := output.policies.get(path, "keep" if path.startswith("$") else old)) != old
+            for new in dict.fromkeys(output.exposure.now(path, setup.field_numbers.get(path, ())))
+            if new != old
         ]
         if setup.key_id and output.key_id and setup.key_id not in output.key_id:
             causes["secret-changed"] = _secret_change(output)
@@ -182,15 +182,24 @@ class _Case:
         changes = {
             "source_partitions": source.topic.partitions,
             "key_id": output.key_id[0] if output.key_id else setup.key_id,
-            "protection": {path: policy for path, policy in output.policies.items() if policy != "keep"},
+            **self._protection(),
             "revisions": revisions,
             "stopped": False,
         }
         return cursor, setup.model_copy(update=changes)
 
+    def _protection(self) -> dict[str, object]:
+        exposure = self.output.exposure
+        old, old_numbers = (self.setup.protection, self.setup.field_numbers) if self.setup else ({}, {})
+        gone = {path: old[path] for path in old if not exposure.now(path, old_numbers.get(path, ()))}
+        current = {path: policy for path, policy in exposure.policies.items() if policy != "keep"}
+        numbers = {path: old_numbers[path] for path in gone if path in old_numbers}
+        numbers |= {path: exposure.numbers[path] for path in current if path in exposure.numbers}
+        return {"protection": gone | current, "field_numbers": numbers}
+
 
 def _secret_change(output: OutputFacts) -> str:
-    if any(each == "hash" or _is_deterministic(each) for each in output.policies.values()):
+    if any(each == "hash" or _is_deterministic(each) for each in output.exposure.policies.values()):
         return "the secret changed, so new hashes or deterministic ciphertext would not match those it holds"
     return "the secret changed, and GATEWAY_PREVIOUS_SECRETS lacks the one that it was encrypted with"
 

@@ -52,7 +52,10 @@ class OutputSetup(Stored):
     # When the operator last started it over. Dead letters from before then are about other records.
     restarted_ms: int = 0
     key_id: str | None = None
+    # By path. One that has left the schema stays, since producers may still send it.
     protection: dict[str, str] = {}
+    # For those paths in Protobuf, the field numbers that lead to them.
+    field_numbers: dict[str, tuple[int, ...]] = {}
     # The source offset from which each revision of the contract applied, and its fingerprint.
     revisions: tuple[tuple[int, str], ...] = ()
     # Whether the contract switched it off and no consumer group still needed it.

@@ -13,8 +13,8 @@ from confluent_kafka import KafkaException
 
 from gateway.cluster import Cluster, Topic, describe_error
 from gateway.contract.model import Contract, Output
+from gateway.pipeline.exposure import Exposure
 from gateway.pipeline.keys import Keys
-from gateway.pipeline.output_schema import policies_by_path
 from gateway.registry.interface import RegistryRefusal, RegistryUnavailable
 from gateway.stream.admission import Facts, OutputFacts, SourceFacts
 from gateway.stream.groups import dependent_groups
@@ -58,7 +58,7 @@ class Surveyor:
             output.topic: (
                 fingerprint(contract, output, keys),
                 key_id(output, keys),
-                policies_by_path(output),
+                Exposure(contract, output),
             )
             for output in contract.outputs
         }
@@ -165,9 +165,9 @@ class Surveyor:
             return Hold(code="registry-unavailable", message=str(error))
         except RegistryRefusal as error:
             return Hold(code="schema-refused", message=str(error))
-        digest, secret_id, policies = self._traits[output.topic]
+        digest, secret_id, exposure = self._traits[output.topic]
         return OutputFacts(
-            topic=topic, fingerprint=digest, key_id=secret_id, policies=policies, starts=starts
+            topic=topic, fingerprint=digest, key_id=secret_id, exposure=exposure, starts=starts
         )
 
     def _partitions_when_written(self, topic: Topic) -> list[int]:

@@ -219,6 +219,9 @@ def test_a_writer_in_a_format_that_no_version_has_is_a_dead_letter(tmp_path):
     assert (faults(found), written) == ([("schema-mismatch", "")], None)
 
 
+ONLY_POSITIVE = {"when": "false", "upgrade": {"$jsonata": '{"v": v > 0 ? v : null}'}}
+
+
 def holding(known_type):
     return proto(
         f"message M {{ google.protobuf.{known_type} v = 1; }}", f"google/protobuf/{known_type.lower()}.proto"
@@ -232,6 +235,8 @@ def holding(known_type):
         (record(v=["null", "long"]), holding("Duration")),
         (record(v="long"), (holding("Timestamp"), {"upgrade": {"v": "message.v * 1000"}})),
         (holding("Timestamp"), record(v=["null", "long"])),
+        (obj(v="integer"), (holding("Duration"), {"upgrade": {"$jsonata": '{"v": v}'}})),
+        (holding("Duration"), (holding("Duration"), ONLY_POSITIVE)),
         (obj(v="number"), record(v="bytes")),
         (record(v="bytes"), obj(v="number")),
     ],
@@ -245,13 +250,24 @@ def test_a_copy_that_would_invent_a_unit_or_an_encoding_is_refused(tmp_path, old
     [
         ({"v": "fromEpochMillis(message.v)"}, {"v": "2023-11-14T22:13:20Z"}),
         ({"$jsonata": '{"v": $fromMillis(v)}'}, {"v": "2023-11-14T22:13:20Z"}),
-        ({"$jsonata": '{"v": v}'}, None),
+        ({"$jsonata": '{"v": v + 1}'}, None),
     ],
 )
 def test_a_number_becomes_a_protobuf_timestamp_only_with_its_unit(tmp_path, upgrade, written):
     subject = offline(tmp_path, obj(v="integer"), (holding("Timestamp"), {"upgrade": upgrade}))
 
     assert subject.check_value({"v": 1_700_000_000_000}, version=1).values.get("v2") == written
+
+
+@pytest.mark.parametrize(
+    ("expression", "nanoseconds"),
+    [("v * 60", None), ('v & "s"', 90 * 10**9), ('-v / 60 & "s"', -15 * 10**8), ("$string(v)", None)],
+)
+def test_jsonata_gives_a_protobuf_duration_only_with_its_unit(tmp_path, expression, nanoseconds):
+    upgrade = {"upgrade": {"$jsonata": f'{{"v": {expression}}}'}}
+    subject = offline(tmp_path, obj(v="integer"), (holding("Duration"), upgrade))
+
+    assert subject.check_value({"v": 90}, version=1).values.get("v2", {}).get("v") == nanoseconds
 
 
 @pytest.mark.parametrize(

@@ -143,6 +143,56 @@ def test_a_value_that_only_the_target_tags_cannot_be_copied_beside_itself(tmp_pa
     assert (found(), found(memo="K")) == ({"tag-lost"}, set())
 
 
+@pytest.mark.parametrize(
+    ("tagged_path", "second", "third"),
+    [
+        ("mail", {"memo": "message.mail"}, {}),
+        ("mail", {"memo": "message.mail + '!'"}, {"memo": "message.memo.upperAscii()"}),
+        ("mail", {"memo": "message.mail"}, {"mail": "message.mail.trim()"}),
+        ("mail", {"$jsonata": '{"mail": mail, "memo": mail}'}, {"$jsonata": "$"}),
+        ("mail", {"memo": "message.mail"}, {"$jsonata": '{"mail": $trim(mail), "memo": memo}'}),
+        ("$key", {"memo": "string(key)"}, {}),
+        ("$headers.user", {"memo": "headers.user"}, {}),
+    ],
+)
+def test_a_value_that_only_a_later_version_tags_is_traced_to_earlier_copies(
+    tmp_path, tagged_path, second, third
+):
+    both = record(mail="string", memo="string")
+
+    def found(**tags):
+        last = {"tags": {tagged_path: "H", **tags}, "upgrade": third, "when": "false"}
+        return codes(tmp_path, record(mail="string"), (both, {"upgrade": second}), (both, last))
+
+    assert (found(), found(memo="K")) == ({"tag-lost"}, set())
+
+
+def test_a_value_that_only_the_first_version_tags_is_traced_through_downgrades(tmp_path):
+    def found(memo):
+        first = record(secret=SECRET, memo="string")
+        down = {"upgrade": {"mail": "''", "$drops": ["secret"]}, "downgrade": {"secret": "message.mail"}}
+        last = {"upgrade": {"$drops": ["memo"]}, "downgrade": {"memo": memo}}
+        return codes(
+            tmp_path, first, (record(mail="string", memo="string"), down), (record(mail="string"), last)
+        )
+
+    assert (found("message.mail"), found("''")) == ({"tag-lost"}, set())
+
+
+def test_filtered_records_that_only_the_target_tags_cannot_be_copied_beside_themselves(tmp_path):
+    new = record(x=lines(), some=lines("S", SECRET)), {"upgrade": {"some": "message.x.filter(l, true)"}}
+
+    assert codes(tmp_path, record(x=lines()), new) == {"tag-lost"}
+
+
+def test_jsonata_that_cannot_be_traced_is_refused_where_only_the_target_has_tags(tmp_path):
+    mapping = {"upgrade": {"$jsonata": '{"mail": mail, "memo": mail#$i[0]}'}}
+
+    assert codes(tmp_path, record(mail="string"), (record(mail=SECRET, memo="string"), mapping)) == {
+        "untraceable"
+    }
+
+
 @pytest.mark.parametrize("schema", [array("string"), map_of("string")])
 def test_a_tag_that_no_field_could_carry_is_refused(tmp_path, schema):
     assert codes(tmp_path, (schema, {"tags": {"[]": "H"}})) == {"unmatched-tag-path"}

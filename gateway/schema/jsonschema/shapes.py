@@ -50,7 +50,7 @@ from gateway.schema.types import (
 )
 from gateway.schema.values import Branch, ValueFault
 
-NUMBER = Scalar("bytes", Logical("big-decimal"))
+NUMBER = Scalar("bytes", Logical("big-decimal", known_as="number"))
 _FORMATS = {"date-time": DATE_TIME, "date": DATE, "uuid": Scalar("string", Logical("uuid"))}
 _CONNECT_DECIMAL = "org.apache.kafka.connect.data.Decimal"
 _ANNOTATIONS = {"title", "description", "default", "examples", "$comment", "confluent:tags", PROTECTED_MARK}

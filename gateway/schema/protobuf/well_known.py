@@ -37,7 +37,7 @@ def decimal_type(precision: str, scale: str) -> Scalar:
     stated = all(text.isascii() and text.isdigit() and len(text) < 5 for text in (precision, scale))
     if stated and max(int(scale), 1) <= int(precision) <= MAX_DECIMAL_DIGITS:
         return Scalar("bytes", Logical("decimal", int(precision), int(scale)))
-    return Scalar("bytes", Logical("big-decimal"))
+    return Scalar("bytes", Logical("big-decimal", known_as="Decimal"))
 
 
 # A reader takes, and a writer gives, the message in the form of `shadow.py`.

@@ -41,9 +41,9 @@ def test_each_field_has_its_type_default_number_and_tags():
         "by_id": ("map<enum shop.Color>", {}),
         "color": ("enum shop.Color", "NONE"),
         "points": ("null | int", None),
-        "at": ("null | timestamp-wide", None),
+        "at": ("null | Timestamp", None),
         "words": ("array<string>", []),
-        "total": ("null | big-decimal", None),
+        "total": ("null | Decimal", None),
         "price": ("null | decimal(4,2)", None),
         "any": ("null | record google.protobuf.Any", None),
     }
