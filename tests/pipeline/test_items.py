@@ -1,7 +1,9 @@
 """Lists and nullable records are changed item by item, with the outcome of the general form."""
 
+from io import BytesIO
 from random import Random
 
+import fastavro
 import pytest
 
 from gateway.pipeline.compiler import compile_reader
@@ -65,3 +67,13 @@ def test_many_null_fields_keep_their_places():
     (item,) = compile_reader(parse(schema))(b"\2\4\0", 0)["items"]
 
     assert list(item.items()) == [(f"f{n}", 2 if n == 9 else None) for n in range(40)]
+
+
+def test_numbers_of_every_length_are_read_and_written():
+    schema = parse(array("long"))
+    edges = [sign * 2**bits + step for sign in (1, -1) for bits in range(63) for step in (-1, 0, 1)]
+    written = BytesIO()
+    fastavro.schemaless_writer(written, array("long"), numbers := [*edges, -(2**63), 2**63 - 1])
+
+    assert compile_writer(schema.type)(numbers) == written.getvalue()
+    assert compile_reader(schema)(written.getvalue(), 0) == numbers

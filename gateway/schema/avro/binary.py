@@ -13,6 +13,7 @@ DOUBLE = Struct("<d")
 
 # Indexed by a number's first byte. Looking up is quicker than shifting and masking.
 ONE_BYTE_NUMBER = tuple((byte >> 1) ^ -(byte & 1) if byte < 128 else None for byte in range(256))
+LOW_BITS = tuple(None if byte & 1 else (byte & 127) >> 1 for byte in range(256))
 ONE_BYTE_COUNT = tuple(-1 if byte & 129 else byte >> 1 for byte in range(256))
 ONE_BYTE_EXTENT = tuple(count + 1 for count in ONE_BYTE_COUNT)
 # Seven bits of a number, as its last byte or as one that more follow.

@@ -281,8 +281,13 @@ class ReaderEmitter:
             block.line("p += 1")
             return "None"
         value = block.assign(f"{self._constant(binary.ONE_BYTE_NUMBER)}[data[p]]")
-        block.line(f"if {value} is None: {value}, p = {read}(data, p)")
-        block.line("else: p += 1")
+        block.line(f"if {value} is not None: p += 1")
+        # Up to three bytes, a number that is not negative needs no call.
+        low = f"{self._constant(binary.LOW_BITS)}[data[p]]"
+        block.line(f"elif ({value} := {low}) is None: {value}, p = {read}(data, p)")
+        block.line(f"elif (n := data[p + 1]) < 128: {value} += n * 64; p += 2")
+        block.line(f"elif data[p + 2] < 128: {value} += (n - 128) * 64 + data[p + 2] * 8192; p += 3")
+        block.line(f"else: {value}, p = {read}(data, p)")
         return value
 
     def _sized(self, block: Block, *, text: bool, wanted: bool) -> str:
