@@ -21,6 +21,7 @@ from bench.orders import WORKLOADS
 from bench.peers.loop import BadRecord
 from bench.peers.protection import Protection
 from bench.peers.rules import check, upgrade
+from bench.stage import BenchError
 from bench.workload import SECRET
 from gateway.contract.tags import REDACTED
 from gateway.pipeline.ciphertext import PREFIX, derive
@@ -332,6 +333,12 @@ def _orders() -> Iterator[Case]:
         )
 
 
+def _first(folder: Path, pattern: str) -> Path:
+    if found := min(folder.glob(pattern), default=None):
+        return found
+    raise BenchError(f"{folder} has no {pattern}")
+
+
 def _real(folder: Path) -> Iterator[Case]:
     """Alerts as telescopes sent them, with and without their images, and made-up changes to a table."""
 
@@ -354,7 +361,7 @@ def _real(folder: Path) -> Iterator[Case]:
         ("ZTF", "ztf-alert/*", "candid"),
         ("LSST", "fink-lsst/*", "diaSourceId"),
     ):
-        with min(folder.glob(f"{pattern}.avro")).open("rb") as file:
+        with _first(folder, f"{pattern}.avro").open("rb") as file:
             blocks: Any = fastavro.block_reader(file)
             schema = blocks.metadata["avro.schema"]
             parsed = plain_schema(schema)
@@ -380,7 +387,7 @@ def _real(folder: Path) -> Iterator[Case]:
             row["email"] = _hash(row["email"])
         return [envelope]
 
-    schema = (folder / "debezium" / "envelope.avsc").read_text()
+    schema = _first(folder, "debezium/envelope.avsc").read_text()
     version = _version("v1", schema, "**.email", rules={"known-op": "message.op in ['c', 'u', 'd', 'r']"})
     contract = {"protect": {"PII": "hash"}, "versions": {1: version}}
     yield Case(name="Debezium", contract=contract, payloads=_encoded(schema, change), by_hand=protected)
