@@ -84,13 +84,15 @@ class Flows:
     def has_tags(self, places: Iterable[Place]) -> bool:
         return any(self._tagged(leaf).tags for place in places for leaf in place.leaves())
 
-    def derive(self, sources: Iterable[Place], target: Place) -> None:
-        """Text that is computed from one text alone, as by trimming it, is still that value."""
+    def derive(self, sources: Iterable[Place], target: Place, *, is_part: bool = False) -> None:
+        """What is computed from one field alone, as by trimming it, is given away by that field.
+
+        A part of a computed list, map or record can be a copy of any field that was read.
+        """
         leaves = {leaf for place in sources for leaf in place.leaves()}
-        if len(leaves) == 1 and (source := leaves.pop()).type == STRING:
-            for leaf in target.leaves():
-                if leaf.type == STRING:
-                    self._carry(source, leaf)
+        for leaf in target.leaves():
+            for source in leaves if is_part or leaf.path != target.path or len(leaves) == 1 else ():
+                self._carry(source, leaf)
 
     def use(self, places: Iterable[Place]) -> None:
         self._used.update(leaf.path for place in places for leaf in place.leaves())
@@ -159,20 +161,20 @@ class Flows:
         """Each part of the target gets whatever it takes to compute that part."""
         sources = list(self._reads(expression.reads, item))
         self.use(sources)
-        self.derive(sources, target)
-        if not self.has_tags(sources):
-            return
-        cycles = Cycles()
+        has_tags, cycles = self.has_tags(sources), Cycles()
         if any(isinstance(each, Record) and cycles.holds_itself(each) for each in reachable(target.type)):
+            self.derive(sources, target)
             self.mix(sources, target, spot)
             return
         reported: set[Place] = set()
-        for leaf in (leaf for leaf in target.leaves() if not leaf.tags):
+        for leaf in target.leaves():
             steps = split_path(leaf.path.removeprefix(target.path).removesuffix(MAP_KEY))
-            reads = find_reads(expression.term, under(WHOLE, *steps))
-            found = set(self._reads(reads, item)) - reported
-            reported |= found
-            self.mix(found, leaf, spot)
+            reads = find_reads(expression.term, under(WHOLE, *steps)) if steps else expression.reads
+            found = set(self._reads(reads, item))
+            self.derive(found, leaf, is_part=leaf.path != target.path)
+            if has_tags and not leaf.tags:
+                self.mix(found - reported, leaf, spot)
+                reported |= found if self._reports else set()
 
     def records_read(
         self, expression: Expression, item: Place | None, result: Type, target: Place, spot: Spot

@@ -12,14 +12,13 @@ from gateway.migration.rehearse_report import Cause, RehearsalReport, Tally
 from gateway.migration.rehearse_round_trip import RoundTrips
 from gateway.migration.verify_values import transform
 from gateway.pipeline import framing
-from gateway.pipeline.compiler import compile_reader
+from gateway.pipeline.dead_letter import Envelope
 from gateway.pipeline.keys import Keys
 from gateway.pipeline.outcome import Violation
 from gateway.pipeline.pipeline import MAX_COMPILED_SCHEMAS
 from gateway.registry.interface import Registry
 from gateway.schema.identifiers import SchemaId
-from gateway.schema.model import Schema, SchemaError
-from gateway.schema.values import ValueFault
+from gateway.schema.model import Schema
 from gateway.stream.batch import Batch, Transformer
 from gateway.stream.reader import Run, headers_of
 from gateway.stream.schemas import ContractSchemas
@@ -108,14 +107,5 @@ class Rehearsal:
                     tally.examples.append({"record": where} | (self._shown(record) if decoded else {}))
 
     def _shown(self, record: Any) -> dict[str, Any]:
-        value, headers = record.value(), headers_of(record)
-        if value is None:
-            return {"value": None}
-        tagged = self._redactor.tagged_envelope(record.key(), headers)
-        try:
-            sent = self._transformer.pipeline.sent(value, record.key(), headers, record.timestamp()[1])
-            _, schema, payload, start = sent
-            decoded = compile_reader(schema)(payload, start)
-            return {"value": self._redactor.redact(decoded, schema.type, tagged)}
-        except (ValueFault, SchemaError, RecursionError):
-            return {}
+        original = Envelope(key=record.key(), value=record.value(), headers=headers_of(record))
+        return self._redactor.example(self._transformer.pipeline, original, record.timestamp()[1])

@@ -11,9 +11,15 @@ from typing import Any
 from gateway.contract.model import Build, Compute, Contract, Copy, ForEach, IfPresent, Jsonata, Step, Version
 from gateway.contract.places import MAP_KEY, Place
 from gateway.contract.tags import split_path
+from gateway.pipeline.compiler import compile_reader
+from gateway.pipeline.dead_letter import Envelope
 from gateway.pipeline.outcome import Headers
+from gateway.pipeline.pipeline import Pipeline
+from gateway.schema.codecs import can_read
+from gateway.schema.model import SchemaError
 from gateway.schema.plain import to_plain
 from gateway.schema.types import Array, Map, Record, Type, Union, join_path, reachable
+from gateway.schema.values import ValueFault
 
 PROTECTED, UNDECLARED = "<protected>", "<undeclared>"
 _MAX_ITEMS = 5
@@ -28,6 +34,7 @@ class Redactor:
         self._declared = {place.path for root in roots for place in root.walk()}
         self._leaves = {place.path for root in roots for place in root.leaves()}
         self._hidden = {name for event in contract.by_event for name in hidden_names(event)}
+        self._with_keys = {name for each in contract.by_event for name in hidden_names(each, items=False)}
         self._envelope_tags = [version.envelope_tags for version in contract.versions.values()]
 
     def tagged_envelope(self, key: bytes | None, headers: Headers) -> list[bytes]:
@@ -44,12 +51,32 @@ class Redactor:
             _EVERYTHING in self._hidden
             or any(each.key - own.key or each.headers.keys() - own.headers for each in self._envelope_tags)
             or any(
-                name in self._hidden and not (member.tags or member.item_tags)
+                not member.tags and name in (self._with_keys if member.item_tags else self._hidden)
                 for type_ in reachable(*(each.type for each in version.by_event))
                 if isinstance(type_, Record)
                 for name, member in type_.fields.items()
             )
         )
+
+    def example(self, pipeline: Pipeline, record: Envelope, timestamp: int) -> dict[str, Any]:
+        """Return what can be shown of a source record, which is nothing if it cannot be read."""
+        if record.value is None:
+            return {"value": None}
+        try:
+            choice, schema, payload, start = pipeline.sent(
+                record.value, record.key, record.headers, timestamp
+            )
+            # Tags hold for Protobuf's numbers, whatever the producer calls them.
+            if schema.format == "PROTOBUF":
+                if choice is None or not can_read(reader=choice.version.schema, writer=schema):
+                    return {}
+                schema = choice.version.schema
+            decoded = compile_reader(schema)(payload, start)
+            return {
+                "value": self.redact(decoded, schema.type, self.tagged_envelope(record.key, record.headers))
+            }
+        except (ValueFault, SchemaError, RecursionError):
+            return {}
 
     def redact(self, value: Any, writer: Type, envelope: list[bytes]) -> Any:
         """`envelope` holds the tagged key and headers: a field that repeats one is hidden too."""
@@ -88,7 +115,8 @@ class Redactor:
         return plain[:_MAX_CHARACTERS] if isinstance(plain, str) else plain
 
 
-def hidden_names(contract: Contract) -> set[str]:
+def hidden_names(contract: Contract, *, items: bool = True) -> set[str]:
+    """Without `items`, a tag on a map's values alone does not count."""
     versions = contract.versions.values()
     members = [
         member
@@ -96,7 +124,8 @@ def hidden_names(contract: Contract) -> set[str]:
         if isinstance(type_, Record)
         for member in type_.fields.values()
     ]
-    hidden = {name for each in members if each.tags or each.item_tags for name in (each.name, *each.aliases)}
+    tagged = [each for each in members if each.tags or (items and each.item_tags)]
+    hidden = {name for each in tagged for name in (each.name, *each.aliases)}
     targets = [(v.upgrade, v.type) for v in versions]
     targets += [(new.downgrade, old.type) for old, new in zip(versions, list(versions)[1:], strict=False)]
     while True:

@@ -1,7 +1,7 @@
 """Applies an output's policies to tagged values."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
 from typing import Any, TypeAlias
 from uuid import UUID
@@ -17,7 +17,7 @@ from gateway.pipeline.keys import Keys
 from gateway.pipeline.outcome import Headers
 from gateway.schema.avro.binary import encode_bytes, encode_long
 from gateway.schema.logical import Convert
-from gateway.schema.types import BYTES, LONG, NULL, Array, Map, Record, Type, Union, logical_name
+from gateway.schema.types import BYTES, LONG, NULL, Array, Map, Record, Type, Union, logical_name, reachable
 from gateway.schema.values import Branch, ValueFault
 
 # Takes a value, and a list to which it adds each clear value that it hides, with its path.
@@ -38,6 +38,22 @@ def policy_at(output: Output, place: Place) -> Policy:
     policy = output.policy(place.tags)
     # Masked keys would collide, and entries would be lost.
     return "hash" if policy == "mask" and place.path.endswith(MAP_KEY) else policy
+
+
+def _map_keys(value: Any, type_: Type) -> Iterator[str]:
+    match type_:
+        case Record(fields=fields):
+            for name, member in fields.items():
+                yield from _map_keys(value[name], member.type)
+        case Array(items):
+            for item in value:
+                yield from _map_keys(item, items)
+        case Map(items):
+            yield from value
+            yield from _map_keys(value.values(), Array(items))
+        case Union(branches) if value is not None:
+            inner = type_.optional_of
+            yield from _map_keys(value, inner) if inner else _map_keys(value.value, branches[value.index])
 
 
 def _use(place: Place) -> object:
@@ -99,7 +115,12 @@ class Protection:
                 hidden.append((value, path))
                 return transform(value)
 
-            return protect_leaf
+            def redact_maps(value: Any, hidden: list[tuple[Any, str]]) -> Any:
+                # Only the type tells a map's keys, which are data, from a record's names.
+                hidden.extend((key, path) for key in _map_keys(value, type_))
+                return protect_leaf(value, hidden)
+
+            return redact_maps if any(isinstance(each, Map) for each in reachable(type_)) else protect_leaf
         if isinstance(type_, Record):
             return self._open.get((type_, place.tags)) or self._record(place, type_)
         inner = [self.protector(below) for below in place.inner()]

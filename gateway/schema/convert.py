@@ -272,7 +272,8 @@ class Converters:
         zones = {name.startswith("local-") for name in meanings if "timestamp" in name}
         if len(zones) > 1:
             raise Mismatch("a local timestamp is not an instant: its time zone is unknown", path)
-        if "int" in (kind_of(source), kind_of(target)) and (has_no_unit(source) or has_no_unit(target)):
+        kinds = {kind_of(source), kind_of(target)}
+        if kinds & {"int", "double"} and (has_no_unit(source) or has_no_unit(target)):
             raise Mismatch(
                 "a number names no unit of time, as fromEpochMillis(n) or t.toEpochMillis() do", path
             )
@@ -283,7 +284,6 @@ class Converters:
         if isinstance(source, Enum) and isinstance(target, Enum) and target.default and not self.narrowing:
             symbols, default = frozenset(target.symbols), target.default
             return lambda symbol: symbol if symbol in symbols else default
-        kinds = {kind_of(source), kind_of(target)}
         # A UUID in a fixed is its 16 bytes, and not the bytes of its text.
         raw_uuid = isinstance(source, Fixed) and stored_alike and kinds == {"string", "bytes"}
         if (source, target) == (LONG, INT):
@@ -295,6 +295,8 @@ class Converters:
         unrelated = all(meanings) or not stored_alike or kinds == {"string", "decimal"}
         # JSON's `number` has this type, and bytes of Avro's making would mean nothing to its readers.
         unrelated |= self.narrowing and "big-decimal" in meanings
+        # Nor is Protobuf's unsigned number, or a JSON date, ever stored as bytes.
+        unrelated |= has_no_unit(target) or "uint64" in (describe(source), describe(target))
         if unrelated or isinstance(source, Enum) or isinstance(target, Enum):
             raise _mismatch(source, target, path)
         # Only one side has a logical type, so the stored value is what they share.

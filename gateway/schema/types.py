@@ -212,13 +212,15 @@ def has_branch_tags(type_: Type) -> bool:
 def describe(type_: Type) -> str:
     """Name a type for a message."""
     match type_:
+        case Scalar(logical=Logical(known_as=name)) if name:
+            return name
         case (
             Scalar(logical=Logical("decimal", precision, scale))
             | Fixed(logical=Logical("decimal", precision, scale))
         ):
             return f"decimal({precision},{scale})"
         case Scalar(kind, logical):
-            return logical.known_as or _KNOWN_AS.get(logical.name, logical.name) if logical else kind
+            return _KNOWN_AS.get(logical.name, logical.name) if logical else kind
         case Array(items):
             return f"array<{describe(items)}>"
         case Map(items):

@@ -179,8 +179,9 @@ def test_a_value_that_only_the_first_version_tags_is_traced_through_downgrades(t
     assert (found("message.mail"), found("''")) == ({"tag-lost"}, set())
 
 
-def test_filtered_records_that_only_the_target_tags_cannot_be_copied_beside_themselves(tmp_path):
-    new = record(x=lines(), some=lines("S", SECRET)), {"upgrade": {"some": "message.x.filter(l, true)"}}
+@pytest.mark.parametrize("expression", ["filter(l, true)", "map(l, {'sku': l.sku, 'note': l.note})"])
+def test_records_that_only_the_target_tags_cannot_be_copied_beside_themselves(tmp_path, expression):
+    new = record(x=lines(), some=lines("S", SECRET)), {"upgrade": {"some": f"message.x.{expression}"}}
 
     assert codes(tmp_path, record(x=lines()), new) == {"tag-lost"}
 

@@ -27,7 +27,7 @@ from gateway.schema.protobuf.model import (
 from gateway.schema.types import Array, Enum, Field, Logical, Map, Record, Scalar, Type, Union
 
 # No integer of the type model holds 2**64 - 1, and every other format can carry a decimal that does.
-UNSIGNED_64 = Scalar("bytes", Logical("decimal", 20, 0))
+UNSIGNED_64 = Scalar("bytes", Logical("decimal", 20, 0, known_as="uint64"))
 
 _SCALARS: dict[str, tuple[Scalar, Any]] = {
     **dict.fromkeys(("int32", "sint32", "sfixed32"), (types.INT, 0)),

@@ -35,7 +35,7 @@ def test_each_field_has_its_type_default_number_and_tags():
     expected = {
         "one_sint32": ("int", 0),
         "one_uint32": ("long", 0),
-        "one_fixed64": ("decimal(20,0)", 0),
+        "one_fixed64": ("uint64", 0),
         "maybe_string": ("null | string", None),
         "many_float": ("array<float>", []),
         "by_id": ("map<enum shop.Color>", {}),
