@@ -6,6 +6,8 @@ INSTALL := $(UV) pip install --python $(BIN)/python --build-constraints requirem
 COMPILE := $(UV) pip compile --universal --python $(BIN)/python --python-version 3.11 --no-annotate \
 	--custom-compile-command "make lock"
 PYTHON ?= python3 python3.13 python3.12 python3.11
+# The tests and the demo start hundreds of processes, and each would compile every module again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help demo test lint bench faults conformance schema lock
 
