@@ -1,4 +1,5 @@
 import re
+import sys
 import uuid
 
 import pytest
@@ -6,6 +7,12 @@ import pytest
 from gateway.cluster import Cluster
 from gateway.local.broker import Broker
 from tests.support.rig import Rig
+
+
+@pytest.fixture(autouse=True)
+def default_recursion_limit():
+    """The rule libraries that some tests compare with raise it for the whole process."""
+    sys.setrecursionlimit(1000)
 
 
 @pytest.fixture(scope="session")
