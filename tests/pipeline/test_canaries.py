@@ -82,20 +82,28 @@ def assert_hidden(values, shown):
     assert not [each for each in values if str(each) in repr(shown)]
 
 
+def tagged_values(route, sent, is_sought):
+    """Return the values that have such a tag in some version on the way."""
+    return {
+        value
+        for version in route
+        for member, origin in version
+        for tag, values in zip(member.tags, parts(sent.get(origin), member.kind), strict=True)
+        if tag and is_sought(tag)
+        for value in values
+    }
+
+
 def check_output(route, sent, written, policies):
     """Return the values that the output may not show, after checking those that it must."""
-    tagged, kept = set(), set()
-    for version in route:
-        for member, origin in version:
-            for tag, values in zip(member.tags, parts(sent.get(origin), member.kind), strict=True):
-                tagged.update(values if tag else ())
+    kept = set()
     for member, origin in route[-1]:
         was, now = parts(sent.get(origin), member.kind), parts(written.get(member.name), member.kind)
         for tag, before, after in zip(member.tags, was, now, strict=True):
             if origin and policies.get(tag, "keep") == "keep":
                 assert (sorted(after) == sorted(before)) if member.kind == "map" else (after == before)
                 kept.update(before if tag else ())
-    return tagged - kept
+    return tagged_values(route, sent, bool) - kept
 
 
 def spelled(pipeline, outcome):
@@ -123,6 +131,8 @@ def test_tagged_values_stay_hidden_and_others_arrive_equal(tmp_path, seed):
         DeadLetterWriter("c", KEYS if contract.protects else None),
     )
 
+    is_kept = {tag for tag, policy in model.protect.items() if policy == "keep"}.__contains__
+
     for event, shapes in model.events.items():
         for number, shape in enumerate(shapes, 1):
             extra = random.random() < 0.4
@@ -136,7 +146,7 @@ def test_tagged_values_stay_hidden_and_others_arrive_equal(tmp_path, seed):
             excused = {
                 topic for each in outcome[0] if extra and "undeclared" in each.rule for topic in each.outputs
             }
-            secrets = set()
+            secrets, released = set(), set()
             for topic, encoded, written in spelled(pipeline, outcome):
                 end, policies = model.outputs[topic]
                 route = model.route(event, number, end)
@@ -147,7 +157,10 @@ def test_tagged_values_stay_hidden_and_others_arrive_equal(tmp_path, seed):
                 assert_hidden(hidden, (encoded, written))
                 assert_hidden(["undeclared-value"] * (model.undeclared != "keep"), encoded)
                 if policies is model.protect and end >= number:
-                    secrets |= hidden & tagged_values(route, sent, policies)
+                    secrets |= hidden
+                released |= tagged_values(route, sent, is_kept)
+            # A view may show what a `keep` lets out of any version.
+            secrets -= released
             for value in (data, *(damaged(data, random) for _ in range(4))):
                 original = Envelope(key=b"k", value=value, headers=headers)
                 try:
@@ -165,15 +178,6 @@ def test_tagged_values_stay_hidden_and_others_arrive_equal(tmp_path, seed):
             shown = view.show(Envelope(key=b"k", value=data, headers=headers), 0)
             example = redactor.example(pipeline, Envelope(key=b"k", value=data, headers=headers), 0)
             assert_hidden([*secrets, "undeclared-value"], (shown, example))
-
-
-def tagged_values(route, sent, policies):
-    """Return the values that no version on the way lets out by a `keep`."""
-    by_policy = {True: set(), False: set()}
-    for member, origin in (each for version in route for each in version):
-        for tag, values in zip(member.tags, parts(sent.get(origin), member.kind), strict=True):
-            by_policy[policies.get(tag) == "keep"].update(values if tag else ())
-    return by_policy[False] - by_policy[True]
 
 
 @pytest.mark.parametrize(
