@@ -27,7 +27,8 @@ def test_a_broker_restart_loses_and_repeats_nothing(unique, tmp_path):
             broker.kill()
             assert rig.get("/readyz")["ready"]
             broker.start()
-            wait_until_writing(rig)
+            # A read of the state topic that stalls is given up after 30 s, and made again.
+            wait_until_writing(rig, timeout_s=120)
 
         rig.assert_exactly_once()
 

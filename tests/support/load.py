@@ -37,6 +37,6 @@ def load(rig, per_second=2000):
         rig.send()
 
 
-def wait_until_writing(rig, port=None):
+def wait_until_writing(rig, port=None, timeout_s=40):
     before = rig.status(port)["written"].get(rig.v1, 0)
-    wait_for(lambda: rig.status(port)["written"].get(rig.v1, 0) > before, what=rig.log)
+    wait_for(lambda: rig.status(port)["written"].get(rig.v1, 0) > before, timeout_s, rig.log)
