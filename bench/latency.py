@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -25,6 +25,9 @@ from gateway.local.process import Scratch
 from gateway.local.toolchain import Progress
 
 _STAMPED = {"message.timestamp.type": "LogAppendTime"}
+# As kafka-server-start.sh has them. The local broker's own, for quick starts, pause it more often.
+_KAFKAS_JVM = ("-Xms1g", "-Xmx1g", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20")
+_SETUP = Setup(source_config=_STAMPED, broker_jvm_options=_KAFKAS_JVM)
 _TICK_S = 0.002
 _COLUMNS = (
     ("records/s", "rate", "{:,}"),
@@ -64,7 +67,7 @@ def run(
 
 
 def _steady(dataset: Dataset, contender: Contender, plan: Plan, progress: Progress) -> list[dict[str, Any]]:
-    with staged(dataset.workload, contender, progress, Setup(tuned=False, source_config=_STAMPED)) as stage:
+    with staged(dataset.workload, contender, progress, replace(_SETUP, tuned=False)) as stage:
         pending, rows = dataset.records(), []
         progress(f"{contender.name}: warming up")
         feed(stage, islice(pending, min(plan.warm_up, contender.most_records)))
@@ -79,7 +82,7 @@ def _during_backfill(
     dataset: Dataset, contender: Contender, plan: Plan, rate: int, progress: Progress
 ) -> dict[str, Any]:
     """Sending stops when the backfill ends, so that no record from calmer times is counted."""
-    setup = Setup(source_config=_STAMPED, unexpanded=True)
+    setup = replace(_SETUP, unexpanded=True)
     with staged(dataset.workload, contender, progress, setup) as stage, ThreadPoolExecutor(1) as pool:
         pending = dataset.records()
         progress(f"{contender.name}: {rate:,} records a second, during a backfill of {plan.backlog:,}")
@@ -87,7 +90,8 @@ def _during_backfill(
         stage.expand()
         # The restart is over once the new output has its first record.
         stage.await_first_record(stage.newest_output)
-        backfill = pool.submit(stage.await_backfill)
+        # Each question takes the gateway's time, and the steady runs ask none.
+        backfill = pool.submit(stage.await_backfill, 0.25)
         figures = _measure(stage, dataset, islice(pending, rate * plan.seconds), rate, backfill.done)
         backfill.result()
         return {"contender": f"{contender.name}, backfilling"} | figures

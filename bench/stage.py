@@ -23,7 +23,7 @@ from bench.formats import Codec, switch_format
 from bench.peers.protection import derive_key
 from bench.workload import PARTITIONS, SECRET, Record, Workload
 from gateway.cluster import Cluster
-from gateway.local.broker import Broker
+from gateway.local.broker import QUICK_START, Broker
 from gateway.local.process import LOOPBACK, Child, Scratch, free_port
 from gateway.local.toolchain import Progress, last_lines
 
@@ -42,6 +42,7 @@ class Setup:
     # Whether Kafka Streams is tuned for throughput, or left at its defaults.
     tuned: bool = True
     source_config: Mapping[str, str] | None = None
+    broker_jvm_options: Sequence[str] = QUICK_START
     # Whether the gateway starts without its newest version's output, so that `expand` starts a backfill.
     unexpanded: bool = False
 
@@ -56,7 +57,9 @@ class Stage:
         self._stack = stack
         self._folder = stack.enter_context(Scratch())
         self._logs: dict[Child, Path] = {}
-        self.cluster = Cluster(stack.enter_context(Broker(progress=progress)).bootstrap)
+        self.cluster = Cluster(
+            stack.enter_context(Broker(progress=progress, jvm_options=setup.broker_jvm_options)).bootstrap
+        )
         self._group = f"gateway.{workload.name}"
         # How many records each partition was sent.
         self.sent = [0] * PARTITIONS
@@ -119,8 +122,8 @@ class Stage:
     def await_first_record(self, topic: str) -> None:
         self._await(lambda: any(self.cluster.end_offsets(topic, range(PARTITIONS)).values()), True)
 
-    def await_backfill(self) -> None:
-        self._await(self._backfill_state, 0)
+    def await_backfill(self, interval_s: float = POLL_INTERVAL_S) -> None:
+        await_reading(self._backfill_state, 0, self._logs, interval_s)
 
     def run_verify(self, *flags: str) -> int:
         """Run `gateway migrate verify`, and return how many source records it proved."""

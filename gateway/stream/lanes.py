@@ -1,6 +1,7 @@
 """Reads the source for each partition's live and catch-up lanes, and fills batches."""
 
 import random
+import math
 import time
 from collections import Counter
 from collections.abc import Mapping
@@ -19,9 +20,10 @@ from gateway.registry.interface import RegistryUnavailable
 from gateway.stream.batch import Batch, Stalled, Transformer
 from gateway.stream.cursors import Lane
 from gateway.stream.pace import Budget
-from gateway.stream.reader import Reader, Run, clip
+from gateway.stream.reader import CHUNK_RECORDS, Reader, Run, clip
 from gateway.stream.schemas import ContractSchemas
 
+_CHUNK_PER_SECOND = 50_000
 _STALL_RETRY_S = 1.0
 
 log = structlog.get_logger()
@@ -70,7 +72,9 @@ class Lanes:
         open_ = {p: lane for p, lane in lanes.items() if self._retry_at.get((p, lane.live), 0) <= now}
         reader.aim({partition: lane.start for partition, lane in open_.items()})
         stretches: dict[int, Stretch] = {}
-        runs, records = reader.read(budget.wait_s), 0
+        # The clock is read between chunks, so a short turn needs small ones.
+        chunk = min(math.ceil(budget.work_s * _CHUNK_PER_SECOND), CHUNK_RECORDS)
+        runs, records = reader.read(budget.wait_s, chunk), 0
         # By the wall clock, a busy machine would get small transactions, which cost it the most.
         deadline = time.thread_time() + budget.work_s
         while runs:
@@ -85,7 +89,7 @@ class Lanes:
             size = sum(stretch.batch.size for stretch in stretches.values())
             if records >= budget.records or size > budget.size or time.thread_time() > deadline:
                 break
-            runs = reader.read(0)
+            runs = reader.read(0, chunk)
         return list(stretches.values()), records
 
     def _extend(self, stretch: Stretch, run: Run) -> bool:

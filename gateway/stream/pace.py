@@ -8,7 +8,7 @@ _MIN_BYTES = 64 * 1024
 # Well inside the time that a write has, so that a slow output still gets through.
 _LONGEST_COMMIT_S = 2.0
 _LIVE_WORK_S = 0.1
-_SHARED_WORK_S = 0.003
+_SHARED_WORK_S = 0.002
 # Up to this many contracts in a process each have full buffers. More of them divide the same memory.
 _FULL_SHARES = 2
 
@@ -32,11 +32,12 @@ class Pace:
     def __init__(self) -> None:
         self.share = 1.0
         self._size: float = _MAX_BYTES
-        self._commit_s = 0.0
+        self._commit_s = self._last_commit_s = 0.0
 
     def note_commit(self, size: int, seconds: float) -> None:
         """One that failed counts too."""
-        self._commit_s = min(seconds, _LONGEST_COMMIT_S)
+        # One slow commit is a pause of the broker's, and live records have waited enough for it.
+        self._commit_s, self._last_commit_s = min(seconds, self._last_commit_s, _LONGEST_COMMIT_S), seconds
         fitting = size * _LONGEST_COMMIT_S / seconds if seconds > _LONGEST_COMMIT_S else self._size * 1.1
         self._size = min(max(fitting, _MIN_BYTES), _MAX_BYTES)
 

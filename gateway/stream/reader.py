@@ -72,11 +72,11 @@ class Reader:
             self._consumer.incremental_assign(fresh)
         self._next = dict(offsets)
 
-    def read(self, timeout_s: float) -> list[Run]:
+    def read(self, timeout_s: float, most: int = CHUNK_RECORDS) -> list[Run]:
         """Wait for the first record only. Raises KafkaException, after which nothing is aimed at."""
-        messages = self._consumer.consume(CHUNK_RECORDS, 0)
+        messages = self._consumer.consume(most, 0)
         if not messages and timeout_s > 0 and (first := self._consumer.poll(timeout_s)) is not None:
-            messages = [first, *self._consumer.consume(CHUNK_RECORDS, 0)]
+            messages = [first, *self._consumer.consume(most, 0)]
         runs = []
         for partition, grouped in groupby(messages, Message.partition):
             records: list[Any] = list(grouped)

@@ -28,6 +28,8 @@ def test_a_catch_up_takes_short_turns_beside_live_records_unless_commits_are_slo
     pace = Pace()
     short = pace.catch_up(10**6, live_records=10).work_s
     pace.note_commit(1000, 0.2)
+    assert pace.catch_up(10**6, live_records=10).work_s == short
+    pace.note_commit(1000, 0.2)
 
     assert (
         short < pace.catch_up(10**6, live_records=10).work_s < pace.catch_up(10**6, live_records=None).work_s
