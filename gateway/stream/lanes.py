@@ -1,7 +1,7 @@
 """Reads the source for each partition's live and catch-up lanes, and fills batches."""
 
-import random
 import math
+import random
 import time
 from collections import Counter
 from collections.abc import Mapping
