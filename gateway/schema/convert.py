@@ -296,7 +296,8 @@ class Converters:
         # JSON's `number` has this type, and bytes of Avro's making would mean nothing to its readers.
         unrelated |= self.narrowing and "big-decimal" in meanings
         # Nor is Protobuf's unsigned number, or a JSON date, ever stored as bytes.
-        unrelated |= has_no_unit(target) or "uint64" in (describe(source), describe(target))
+        unrelated |= "uint64" in (describe(source), describe(target))
+        unrelated |= has_no_unit(target) and "string" not in kinds
         if unrelated or isinstance(source, Enum) or isinstance(target, Enum):
             raise _mismatch(source, target, path)
         # Only one side has a logical type, so the stored value is what they share.
