@@ -1,3 +1,4 @@
+import socket
 import subprocess
 import sys
 import time
@@ -5,7 +6,7 @@ import time
 import psutil
 import pytest
 
-from gateway.local.process import Child, Scratch
+from gateway.local.process import Child, Scratch, free_port
 
 
 def python(source):
@@ -73,3 +74,10 @@ def test_scratch_is_removed(tmp_path):
         (folder / "file").touch()
 
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_free_port_is_given_once_and_can_be_served():
+    ports = [free_port() for _ in range(500)]
+
+    assert len(set(ports)) == len(ports)
+    socket.create_server(("127.0.0.1", ports[0])).close()
