@@ -25,8 +25,7 @@ def read_letters(cluster: Cluster, reader: Reader, ends: Mapping[int, int]) -> I
     for run in reader.scan({partition: (first[partition], end) for partition, end in ends.items()}):
         for record in run.records:
             try:
-                stored = envelope_of(record)
-                letter = read_dead_letter(stored)
+                letter = read_dead_letter(envelope_of(record))
             except UnreadableDeadLetter:
                 letter = None
             yield Filed(run.partition, record.offset(), record.timestamp()[1], letter)
@@ -58,7 +57,8 @@ def original_of(letter: DeadLetter, keys: Keys | None, cluster: Cluster, source:
         for run in source.scan({partition: (offset, offset + 1)}):
             for record in run.records:
                 try:
-                    return envelope_of(record)
+                    # Not `envelope_of`, which would go on without headers that it cannot read.
+                    return Envelope(key=record.key(), value=record.value(), headers=record.headers() or ())
                 except (UnicodeDecodeError, SystemError):
                     raise UnreadableDeadLetter("a header's name is not UTF-8") from None
     raise UnreadableDeadLetter("it points at a source record that is gone")

@@ -229,6 +229,10 @@ def test_a_header_name_that_is_not_text_does_not_block_a_partition(rig):
     assert source_of(rig.wait_for_records(rig.v1, 1)[0]) == (0, 1)
     assert list(map(rules_of, rig.read(rig.dlq))) == [["bad-header"]]
 
+    # Delivered, it would lack its headers.
+    redrive = rig.command("dlq", "redrive", rig.folder, "--dry-run")
+    assert "a header's name is not UTF-8" in redrive.stdout
+
 
 def test_a_shadow_output_is_counted_and_not_written(rig):
     rig.versions[2] |= {"state": "shadow", "rules": {"small": "message.total.cents < 1000"}}
