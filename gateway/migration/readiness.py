@@ -11,7 +11,7 @@ from gateway.contract.model import Contract
 from gateway.migration.refusal import spot_of
 from gateway.pipeline.framing import SOURCE_HEADER, last_header, parse_lineage
 from gateway.stream.ledger import Ledger, Promotion
-from gateway.stream.reader import Reader
+from gateway.stream.reader import Reader, headers_of
 from gateway.stream.state import StateTopic
 from gateway.stream.status import output_state
 from gateway.stream.survey import former_source_of
@@ -33,11 +33,7 @@ def promotions(cluster: Cluster, contract: Contract) -> list[Promotion]:
 
 
 def lineage_of(record: Any, name: str = SOURCE_HEADER) -> tuple[str, int, int] | None:
-    try:
-        header = last_header(record.headers(), name)
-    except (UnicodeDecodeError, SystemError):
-        # The client cannot give a header whose name is not UTF-8, and the gateway writes none.
-        return None
+    header = last_header(headers_of(record), name)
     return parse_lineage(header) if header else None
 
 
