@@ -5,7 +5,6 @@ import math
 import secrets
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -20,9 +19,6 @@ from gateway.cli.common import (
     time_in_ms,
 )
 from gateway.cli.progress import progress_bar
-
-if TYPE_CHECKING:
-    pass
 
 _DEFAULT_SAMPLE = 10_000
 
@@ -69,7 +65,7 @@ def rehearse(
     from gateway.cli.connecting import connected, existing_registry
     from gateway.cli.loading import configured_keys, one_contract_in
     from gateway.migration.rehearse import Rehearsal
-    from gateway.migration.rehearse_sample import Selection, select
+    from gateway.migration.rehearse_sample import Selection, select, without_copies
     from gateway.pipeline.keys import Keys
 
     if math.isnan(max_failure_percent):
@@ -100,13 +96,14 @@ def rehearse(
             progress_bar(f"Rehearsing {contract.name}") as show,
         ):
             rehearsal = Rehearsal(contract, cluster, source, schemas, keys, examples=examples)
+            selection = without_copies(selection, cluster, contract)
             for run in select(cluster, source, selection, show):
                 rehearsal.take(run)
     report = rehearsal.report
     if not report.records:
-        raise Failure(
-            f"{source.name} has no records in that range, so nothing was rehearsed", ExitCode.COULD_NOT_CHECK
-        )
+        whose = " from producers" if selection.copied_from else ""
+        message = f"{source.name} has no records in that range{whose}, so nothing was rehearsed"
+        raise Failure(message, ExitCode.COULD_NOT_CHECK)
     refusals = report.refusals(max_failure_percent, fail_on_loss=fail_on_loss)
     click.echo(json.dumps(report.as_json(refusals)) if output_format == "json" else report.as_text(refusals))
     sys.exit(ExitCode.REFUSED if refusals else ExitCode.DONE)

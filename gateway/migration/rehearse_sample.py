@@ -3,9 +3,12 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from gateway.cluster import Cluster, Topic
+from gateway.contract.model import Contract
+from gateway.migration.readiness import derived_from, promotions
 from gateway.stream.reader import Reader, Run
 
 # A sample takes this many stretches of each partition, from its oldest records to its newest.
@@ -21,10 +24,32 @@ class Selection:
     to_offset: int | None = None
     since_ms: int | None = None
     until_ms: int | None = None
+    # Topics whose copies in the source are left out, and the offsets below which it holds nothing else.
+    copied_from: tuple[str, ...] = ()
+    copies_end: Mapping[int, int] = field(default_factory=dict)
 
-    def has_time(self, timestamp: int) -> bool:
+    def takes(self, record: Any) -> bool:
+        """Timestamps need not be in order, so offsets alone do not keep to a range of times."""
+        timestamp = record.timestamp()[1]
         early = self.since_ms is not None and timestamp < self.since_ms
-        return not early and (self.until_ms is None or timestamp < self.until_ms)
+        late = self.until_ms is not None and timestamp >= self.until_ms
+        return not (early or late or any(derived_from(record, topic) for topic in self.copied_from))
+
+
+def without_copies(selection: Selection, cluster: Cluster, contract: Contract) -> Selection:
+    """A copy never goes back to the topic that it came from, so it counts only if another output gets it."""
+    if not contract.monitors_source:
+        return selection
+    rehearsed = {each.topic for each in contract.outputs if each.version.state != "retired"}
+    topics = tuple(each.topic for each in contract.outputs if rehearsed <= {each.topic})
+    # After a promotion back, producers' earlier records lie below the later start.
+    handovers = [
+        each
+        for each in promotions(cluster, contract)
+        if contract.source in (each.old_source, each.new_source)
+    ]
+    known = len(handovers) == 1 and handovers[0].old_source in topics
+    return replace(selection, copied_from=topics, copies_end=handovers[0].starts if known else {})
 
 
 def select(
@@ -37,7 +62,7 @@ def select(
             reached = {partition: start for partition, (start, _) in ranges.items()}
             done = 0
             for run in reader.scan(ranges):
-                yield _in_time(run, selection)
+                yield _taken(run, selection)
                 done += run.end - reached[run.partition]
                 reached[run.partition] = run.end
                 on_progress(done, total)
@@ -65,6 +90,7 @@ def _ranges(cluster: Cluster, source: Topic, selection: Selection) -> dict[int, 
         starts = {p: max(start, selection.from_offset) for p, start in starts.items()}
     if selection.to_offset is not None:
         ends = {p: min(end, selection.to_offset + 1) for p, end in ends.items()}
+    starts = {p: max(start, selection.copies_end.get(p, 0)) for p, start in starts.items()}
     return {p: (start, ends[p]) for p, start in starts.items() if start < ends[p]}
 
 
@@ -86,14 +112,11 @@ def _first_records(
     while left := {p: (start, end) for p, (start, end) in left.items() if start < end and wanted[p]}:
         windows = {p: (start, min(start + wanted[p] * reach, end)) for p, (start, end) in left.items()}
         for run in reader.scan(windows):
-            records = _in_time(run, selection).records[: wanted[run.partition]]
+            records = _taken(run, selection).records[: wanted[run.partition]]
             wanted[run.partition] -= len(records)
             yield Run(run.partition, records, run.end)
         left, reach = {p: (windows[p][1], end) for p, (_, end) in left.items()}, reach * 2
 
 
-def _in_time(run: Run, selection: Selection) -> Run:
-    """Timestamps need not be in order, so offsets alone do not keep to a range of times."""
-    return Run(
-        run.partition, [each for each in run.records if selection.has_time(each.timestamp()[1])], run.end
-    )
+def _taken(run: Run, selection: Selection) -> Run:
+    return Run(run.partition, list(filter(selection.takes, run.records)), run.end)

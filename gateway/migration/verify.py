@@ -215,7 +215,18 @@ class _Verification:
             each.new_source == flow.source and each.old_source == flow.topic for each in self._cut.promotions
         ):
             report.skip("before-start", setup.start - first)
-        report.skip("not-reached", self._cut.logs[flow.source].stable[partition] - claim.cursor)
+        end = self._cut.logs[flow.source].stable[partition]
+        if flow.switched_off:
+            report.not_owed += max(end - claim.cursor, 0)
+        elif claim.cursor < first or not self._only_echoes(flow, partition, claim.cursor, end):
+            report.skip("not-reached", end - claim.cursor)
+
+    def _only_echoes(self, flow: Flow, partition: int, start: int, end: int) -> bool:
+        """Once the flow from a former source has ended, no cursor passes the copies that still go there."""
+        if flow.source == self._contract.source or start >= end:
+            return False
+        runs = scan(self._cluster, flow.source, {partition: (start, end)})
+        return all(derived_from(record, flow.topic) for run in runs for record in run.records)
 
     def _check_compacted(self, flow: Flow) -> None:
         cluster = self._cluster
@@ -234,5 +245,8 @@ class _Verification:
                     if not (last_header(headers_of(record), SOURCE_HEADER) or b"").startswith(own):
                         note(flow, digest(record.key()), run.partition, UNBOUNDED - 1, Fate.LATER)
         judge_absences(flow)
+        if flow.switched_off:
+            # Its keys all go stale, and neither a redrive nor a newer record would reach it.
+            return
         found = stale_keys_at(self._cut, cluster, self._contract, flow.topic, self._keys)
         flow.report.stale = [each for each in found if each.source == flow.source]

@@ -51,6 +51,11 @@ class Flow:
         # A record that came from this output is not written back to it.
         self.echo = f"{self.topic}/".encode() if contract.monitors_source else None
         self.letters, self.history, self.awaited = spill.shelf(), spill.shelf(), spill.shelf()
+        setups = [each.setup.outputs.get(self.topic) for each in cut.ledgers.get(self.source, {}).values()]
+        # The contract alone does not say: a retired output is written for as long as a group needs it.
+        self.switched_off = output.version.state in ("retired", "shadow") and all(
+            each.stopped for each in setups if each
+        )
         self.claims = self._claims(cut)
         self._mixed = spill.shelf()
         self._cut = cut
@@ -62,7 +67,9 @@ class Flow:
         ledgers = cut.ledgers.get(self.source, {})
         for partition in sorted({*ledgers, *source.end}):
             setup = ledgers[partition].setup.outputs.get(self.topic) if partition in ledgers else None
-            if setup is None:
+            if setup is None and self.switched_off:
+                report.not_owed += source.stable.get(partition, 0) - source.first.get(partition, 0)
+            elif setup is None:
                 report.skip("not-started")
             elif setup.source_id != source.topic.id or partition not in source.end:
                 report.skip("source-gone")

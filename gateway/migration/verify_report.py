@@ -61,6 +61,8 @@ class OutputReport(Findings):
     redriven: int = 0
     superseded: int = 0
     values_matched: int = 0
+    # Source offsets past the cursor of an output that is switched off.
+    not_owed: int = 0
     unchecked: Counter[str] = field(default_factory=Counter)
     stale: list[StaleKey] = field(default_factory=list)
 
@@ -96,7 +98,7 @@ class Report:
         return "verified" if self.complete else "partial"
 
     def as_json(self) -> dict[str, Any]:
-        counts = ("delivered", "dead_letters", "redriven", "superseded", "values_matched")
+        counts = ("delivered", "dead_letters", "redriven", "superseded", "values_matched", "not_owed")
         return {
             "contract": self.contract,
             "result": self.result,
@@ -116,6 +118,8 @@ class Report:
         if self.strays.problems:
             lines += [self.dead_letters, *_findings_lines(self.strays)]
         claim = "in each output or the DLQ exactly once, in order"
+        if any(each.not_owed for each in self.outputs):
+            claim += ", up to where an output was switched off"
         values = "" if self.deep else " Keys, headers and values were not compared: add --deep."
         verdict = {
             "failed": f"Verification of {self.contract} failed.",
@@ -132,6 +136,8 @@ class Report:
         if self.deep:
             counts += f", {output.values_matched:,} values match"
         lines = [f"{output.source} -> {output.topic}: {counts}", *_findings_lines(output)]
+        if output.not_owed:
+            lines.append(f"  switched off: not owed the {output.not_owed:,} source offsets past its cursor")
         if output.stale:
             lines.append(f"  FAILED: {len(output.stale):,} keys whose latest record is a dead letter")
             lines += [f"    {key}: {key.effect}" for key in output.stale[:MAX_EXAMPLES]]

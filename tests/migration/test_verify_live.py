@@ -7,6 +7,7 @@ from confluent_kafka import TopicPartition
 
 from gateway.stream.ledger import Promotion
 from gateway.stream.state import StateTopic
+from tests.migration.readers import commit
 from tests.support.load import load, wait_until_writing
 from tests.support.rig import order, order_v2, wait_for
 
@@ -80,6 +81,29 @@ def test_it_checks_both_directions_after_a_promotion(rig):
         (rig.v2, rig.v1): 1,
     }
 
+    def rehearsed(*flags):
+        done = rig.command("migrate", "rehearse", rig.folder, "--format", "json", *flags)
+        return json.loads(done.stdout)["records"] if done.stdout else done.stderr
+
+    # Three of the source's four records are the gateway's own copies.
+    assert rehearsed() == rehearsed("--sample", 1) == 1
+    assert "no records in that range" in rehearsed("--to-offset", 1)
+
+    # A group keeps the old topic written after the flow from it has ended.
+    commit(rig, f"{rig.name}-group", rig.v1, {0: 0})
+    rig.versions[1]["state"] = "retired"
+    rig.restart()
+    rig.send(order_v2(4))
+    rig.wait_for_records(rig.v1, 5)
+    assert verified(rig)[rig.v1, rig.v2]["unchecked"] == {}
+    rig.send(order(5), topic=rig.v1)
+    assert "not-reached" in verified(rig)[rig.v1, rig.v2]["unchecked"]
+
+    # A further output gets the copies too.
+    rig.versions[2]["also"] = {f"{rig.v2}.copy": {}}
+    rig.save()
+    assert rehearsed() == 5
+
 
 def test_it_follows_kafkas_own_compaction_and_names_a_stale_key_by_position(rig):
     for version in rig.versions.values():
@@ -105,3 +129,26 @@ def test_it_follows_kafkas_own_compaction_and_names_a_stale_key_by_position(rig)
     for output in outputs:
         assert output["problems"] == {}
         assert output["stale_keys"] == [{"source": rig.raw, "partition": 0, "offset": 3, "effect": "stale"}]
+
+
+def test_a_retired_output_is_owed_nothing_once_it_has_stopped(rig):
+    rig.create_source(partitions=1, cleanup_policy="compact")
+    rig.start()
+    rig.send(order(0), order(1, total_cents=0))
+    rig.assert_exactly_once()
+    rig.stop()
+    rig.send(order(2))
+    rig.versions[1]["state"] = "retired"
+    rig.save()
+
+    # Until a gateway has stopped it, it may still be written for a group that needs it.
+    done = rig.command("migrate", "verify", rig.folder, "--format", "json")
+    assert json.loads(done.stdout)["outputs"][0]["unchecked"] == {"not-reached": 1}
+
+    rig.start()
+    wait_for(lambda: rig.status()["outputs"].get(rig.v1, {}).get("state") == "stopped")
+    rig.send(order(1), order(3))
+    rig.assert_exactly_once(rig.v2)
+
+    assert verified(rig, "--strict")[rig.raw, rig.v1]["not_owed"] >= 2
+    assert "switched off" in rig.command("migrate", "verify", rig.folder).stdout
