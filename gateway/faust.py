@@ -18,7 +18,7 @@ from gateway.api.committed import read_committed
 from gateway.api.wire import output_named
 from gateway.cli.common import Failure
 from gateway.cli.connecting import open_cluster
-from gateway.cli.loading import configured_keys, required_keys
+from gateway.cli.loading import configured_keys, require_secret
 from gateway.cli.serving import http_access
 from gateway.cluster import Cluster, describe_error
 from gateway.contract.load import load_contracts
@@ -89,8 +89,9 @@ class Contracts:
     ) -> None:
         """Run the contracts as a service of the app, as `gateway run` does, with its endpoints on `port`."""
         with _as_value_errors():
-            folder = WatchedFolder(self._folder, has_secret=configured_keys() is not None)
-            keys = required_keys(list(folder.contracts.values()))
+            keys = configured_keys()
+            folder = WatchedFolder(self._folder, has_secret=keys is not None)
+            require_secret(folder.contracts.values(), keys)
             role = Serving(host=host, port=port, access=http_access(host, allowed_hosts), workers=1)
         settings = Settings(
             cluster=self._cluster,

@@ -1,7 +1,7 @@
 """Loads what commands work on, and turns failures into messages and exit codes."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -81,7 +81,10 @@ def _keys(variable: str, secret: str, previous: Sequence[Keys] = ()) -> Keys:
 
 
 def required_keys(contracts: list[Contract]) -> Keys | None:
-    keys = configured_keys()
+    return require_secret(contracts, configured_keys())
+
+
+def require_secret(contracts: Iterable[Contract], keys: Keys | None) -> Keys | None:
     protecting = [contract.name for contract in contracts if contract.protects]
     if keys is None and protecting:
         raise Failure(

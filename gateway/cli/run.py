@@ -55,7 +55,7 @@ def run(
     import socket
 
     from gateway.cli.connecting import open_cluster, started_registry
-    from gateway.cli.loading import configured_keys, reported_findings, required_keys
+    from gateway.cli.loading import configured_keys, reported_findings, require_secret
     from gateway.cli.serving import http_access
     from gateway.logs import configure_logging
     from gateway.stream.app import Serving, serve
@@ -73,10 +73,11 @@ def run(
     role = supervised or Serving(
         host=host, port=port, access=http_access(host, allowed_hosts), workers=workers
     )
+    keys = configured_keys()
     with reported_findings(folder):
         kept = supervised.files if supervised else None
-        watched = WatchedFolder(folder, has_secret=configured_keys() is not None, start_from=kept)
-    keys = required_keys(list(watched.contracts.values()))
+        watched = WatchedFolder(folder, has_secret=keys is not None, start_from=kept)
+    require_secret(watched.contracts.values(), keys)
     # Batches make many short-lived tuples and no cycles, so frequent collections would only cost time.
     gc.freeze()
     gc.set_threshold(200_000)
