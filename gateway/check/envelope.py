@@ -1,16 +1,18 @@
 """Refuses changes to framings, subjects, keys and event types that consumers would not survive."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from gateway.contract.diagnostics import Diagnostic
 from gateway.contract.events import names_of
 from gateway.contract.framings import read_alike
 from gateway.contract.load import Reading
 from gateway.contract.model import Contract
+from gateway.contract.source import Spot
 from gateway.schema.compatibility import compare
 from gateway.schema.convert import same_encoding
 from gateway.schema.model import Schema
 
+_OTHER_CONTRACT = "put it back: keys that change belong in another contract"
 _NEW_VERSION = "put it back, and make the change in a new version, with a topic of its own"
 
 
@@ -73,23 +75,34 @@ def _key_changes(old: Contract, new: Contract) -> Iterator[Diagnostic]:
     was, now, spot = old.key, new.key, new.spot / "key"
     if was is None:
         return
-    fix = "put it back: keys that change belong in another contract"
     if now is None:
         message = "keys are no longer checked, so consumers may get ones that they cannot read"
         yield spot.diagnostic("key-changed", message, "put 'key' back", severity="warning")
     elif not read_alike(was.framing, now.framing):
         yield spot.diagnostic(
-            "key-changed", f"the key's framing goes from {was.framing} to {now.framing}", fix
+            "key-changed", f"the key's framing goes from {was.framing} to {now.framing}", _OTHER_CONTRACT
         )
     elif now.framing == "none" and _moves_avro_bytes(was.schema, now.schema):
-        yield spot.diagnostic("key-changed", "an unframed Avro key cannot change a field or type", fix)
+        yield spot.diagnostic(
+            "key-changed", "an unframed Avro key cannot change a field or type", _OTHER_CONTRACT
+        )
     else:
-        for found in compare(new=now.schema, old=was.schema, level="FULL", revision=0):
-            yield spot.diagnostic("key-changed", f"{found.field or 'the key'}: {found.reason}", fix)
-        if was.schema.text.split() != now.schema.text.split() and now.framing != "none":
+        has_new_id = was.schema.text.split() != now.schema.text.split() and now.framing != "none"
+        yield from key_schema_changes(spot, now.schema, [was.schema], has_new_id=has_new_id)
+
+
+def key_schema_changes(
+    spot: Spot, new: Schema, earlier: Sequence[Schema], *, has_new_id: bool
+) -> Iterator[Diagnostic]:
+    for old in earlier:
+        for found in compare(new=new, old=old, level="FULL", revision=0):
             yield spot.diagnostic(
-                "key-id-changes",
-                "a key holds its schema's ID, so producers that take this edit send each key as another key",
-                "keep producers on the old key schema if order or compaction by key matters",
-                severity="warning",
+                "key-changed", f"{found.field or 'the key'}: {found.reason}", _OTHER_CONTRACT
             )
+    if has_new_id:
+        yield spot.diagnostic(
+            "key-id-changes",
+            "a key holds its schema's ID, so producers that take this edit send each key as another key",
+            "keep producers on the old key schema if order or compaction by key matters",
+            severity="warning",
+        )

@@ -9,13 +9,14 @@ from typing import Any
 
 from ruamel.yaml import MappingNode, Node, SequenceNode
 
+from gateway.check.sample_keys import SampleKeys
 from gateway.contract.diagnostics import Diagnostic, suggest
 from gateway.contract.document import ExampleDocument
 from gateway.contract.model import Contract
 from gateway.contract.source import Spot
 from gateway.pipeline.keys import Keys
 from gateway.pipeline.offline import OfflineContract, Verdict
-from gateway.pipeline.outcome import Violation
+from gateway.pipeline.outcome import Headers, Violation
 from gateway.schema.fit import Fitters, kind_of
 from gateway.schema.plain import to_plain
 from gateway.schema.types import ANY, Array, Record, Type, join_path, without_null
@@ -37,6 +38,7 @@ def check_examples(contract: Contract, examples: Mapping[str, ExampleDocument]) 
         for each in contract.topics
     )
     offline = OfflineContract(replace(contract, topics=topics), Keys(secrets.token_hex(32)))
+    keys = SampleKeys(contract.key, Fitters(from_json=True, nameable=None)) if contract.key else None
     for name, example in examples.items():
         spot = contract.spot / "examples" / name
         if example.version is not None and example.version not in contract.versions:
@@ -51,22 +53,40 @@ def check_examples(contract: Contract, examples: Mapping[str, ExampleDocument]) 
                 "unknown-name", f"there is no event type {example.event!r}", fix
             )
             continue
-        verdict = (
-            _tombstone(contract)
-            if example.input is None
-            else offline.check_value(
-                example_input(contract, name, example),
-                version=example.version,
-                event=example.event,
-                key=None if example.key is None else example.key.encode(),
-                headers=[(header, text.encode()) for header, text in example.headers.items()],
-                timestamp=round(example.timestamp.timestamp() * 1000) if example.timestamp else 0,
-            )
-        )
-        yield from _compare_rules(spot, "violations", example.violations, verdict.violations)
-        if example.warnings is not None:
-            yield from _compare_rules(spot, "warnings", example.warnings, verdict.warnings)
-        yield from _compare_outputs(contract, spot, example, verdict)
+        found = list(_failures(offline, keys, name, example))
+        # A failure that is due only to the key's schema or frame must not keep a gateway from starting.
+        is_lenient = found and keys and not any(_failures(offline, None, name, example))
+        yield from (replace(each, severity="warning") if is_lenient else each for each in found)
+
+
+def _failures(
+    offline: OfflineContract, keys: SampleKeys | None, name: str, example: ExampleDocument
+) -> Iterator[Diagnostic]:
+    contract = offline.contract
+    spot = contract.spot / "examples" / name
+    verdict = _tombstone(contract) if example.input is None else _run(offline, keys, name, example)
+    yield from _compare_rules(spot, "violations", example.violations, verdict.violations)
+    if example.warnings is not None:
+        yield from _compare_rules(spot, "warnings", example.warnings, verdict.warnings)
+    yield from _compare_outputs(contract, spot, example, verdict)
+
+
+def _run(offline: OfflineContract, keys: SampleKeys | None, name: str, example: ExampleDocument) -> Verdict:
+    key = None if example.key is None else example.key.encode()
+    about_key: Headers = ()
+    if keys and example.key is not None:
+        try:
+            key, about_key = keys.frame(keys.payload_of_text(example.key))
+        except ValueFault as fault:
+            return offline.refuse(fault)
+    return offline.check_value(
+        example_input(offline.contract, name, example),
+        version=example.version,
+        event=example.event,
+        key=key,
+        headers=[*((header, text.encode()) for header, text in example.headers.items()), *about_key],
+        timestamp=round(example.timestamp.timestamp() * 1000) if example.timestamp else 0,
+    )
 
 
 def _tombstone(contract: Contract) -> Verdict:

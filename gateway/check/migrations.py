@@ -1,9 +1,8 @@
 """Runs each upgrade and downgrade on generated records."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from itertools import pairwise
 from random import Random
 
@@ -11,12 +10,11 @@ from gateway.check.examples import example_input
 from gateway.contract.diagnostics import Diagnostic
 from gateway.contract.document import ExampleDocument
 from gateway.contract.model import Contract, Version
+from gateway.contract.source import Spot
 from gateway.migration.round_trip import WHOLE_RECORD, RoundTrip, Trip
-from gateway.pipeline.compiler import compile_reader
-from gateway.schema.codecs import compile_encoder
 from gateway.schema.fit import Fitters
-from gateway.schema.generate import generate
 from gateway.schema.values import ValueFault
+from gateway.traffic.generating import SchemaRecords
 
 # Enough that a list is all but sure to come with no item, with one and with two.
 RECORDS = 32
@@ -31,8 +29,13 @@ def check_migrations(contract: Contract, examples: Mapping[str, ExampleDocument]
             own = [
                 example_input(contract, n, each) for n, each in examples.items() if each.version == old.number
             ]
+            payloads, obstacle = _payloads(contract, old, inputs + own)
+            if not payloads:
+                message = f"no generated record fits v{old.number}, so its upgrade is untested: {obstacle}"
+                yield _untested(old, old.spot / "schema", message)
+                continue
             trip = _round_trip(contract, old, new)
-            trips = [trip.run(payload, b"key", (), 0) for payload in _payloads(old, inputs + own)]
+            trips = [trip.run(payload, b"key", (), 0) for payload in payloads]
             yield from _failures(old, new, trips)
             yield from _losses(old, new, trips)
 
@@ -50,20 +53,30 @@ def _round_trip(contract: Contract, old: Version, new: Version) -> RoundTrip:
     return RoundTrip(lenient, *versions.values())
 
 
-def _payloads(version: Version, inputs: list[object]) -> Iterator[bytes]:
-    write, random = compile_encoder(version.schema), Random(0)
-    read = compile_reader(version.schema)
-
-    def payload(make: Callable[[], object]) -> Iterator[bytes]:
-        # A type may have no finite value, a schema more limits than its type, and an example another version.
-        with suppress(ValueError, ValueFault, RecursionError):
-            read(data := write(make()), 0)
-            yield data
-
+def _payloads(contract: Contract, version: Version, inputs: list[object]) -> tuple[list[bytes], str]:
+    """Return records of the version, and why the last one that could not be generated was not."""
+    records, fit = (
+        SchemaRecords(contract, version, Random(0)),
+        Fitters(from_json=True).fitter(version.type, ""),
+    )
+    payloads, obstacle = [], ""
     for _ in range(RECORDS):
-        yield from payload(partial(generate, version.type, random))
+        try:
+            payloads.append(records.payload())
+        except ValueFault as fault:
+            obstacle = f"{fault.field or 'the value'}: {fault.message}"
+        except (ValueError, RecursionError):
+            obstacle = "it has no value that is shallow enough"
     for value in inputs:
-        yield from payload(partial(Fitters(from_json=True).fitter(version.type, ""), value))
+        # An example may be of another version.
+        with suppress(ValueError, ValueFault, RecursionError):
+            payloads.append(records.encoded(fit(value)))
+    return payloads, obstacle
+
+
+def _untested(old: Version, spot: Spot, message: str) -> Diagnostic:
+    fix = f"add a record of version {old.number} under 'examples'"
+    return spot.diagnostic("round-trip-untested", message, fix, severity="warning")
 
 
 def _failures(old: Version, new: Version, trips: list[Trip]) -> Iterator[Diagnostic]:
@@ -89,8 +102,7 @@ def _losses(old: Version, new: Version, trips: list[Trip]) -> Iterator[Diagnosti
         message = (
             f"no generated record got from v{old.number} to v{new.number} and back, so losses are unknown"
         )
-        fix = f"add a record of version {old.number} under 'examples'"
-        yield spot.diagnostic("round-trip-untested", message, fix, severity="warning")
+        yield _untested(old, spot, message)
     for field in sorted({field for lost in made for field in lost}):
         message = f"{field} does not always come back from an upgrade to v{new.number} and its downgrade"
         fix = (

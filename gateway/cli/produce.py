@@ -52,6 +52,7 @@ def _headers(_context: click.Context, _parameter: click.Parameter, stated: tuple
 @option("--header", "headers", multiple=True, metavar="NAME=VALUE", callback=_headers, help="Repeatable.")
 @option("--rate", type=click.FloatRange(min=0, min_open=True), help="The most records a second.")
 @option("--allow-invalid", is_flag=True, help="Send FILE's records even if they would become dead letters.")
+@option("--tombstones", is_flag=True, help="Send each record's key with no value, which deletes that key.")
 @option(
     "--create-source",
     "partitions",
@@ -72,6 +73,7 @@ def produce(
     headers: Headers,
     rate: float | None,
     allow_invalid: bool,
+    tombstones: bool,
     partitions: int | None,
     output_format: str,
 ) -> None:
@@ -89,6 +91,8 @@ def produce(
         raise click.UsageError("after DIR, give a FILE, or - for standard input, or --generate N")
     contract = one_contract_in(folder)
     _require_known(contract, version, key_paths)
+    if tombstones and not (key_paths or contract.key):
+        raise Failure("a tombstone needs a key: give --key PATH", ExitCode.MISUSE)
     preparer = Preparer(contract, key_paths, headers, time.time_ns() // 10**6)
     stated = [] if version is None else [(VERSION_HEADER, b"%d" % version)]
     with connected(bootstrap) as cluster, closing(Spool()) as spool:
@@ -104,18 +108,20 @@ def produce(
             records = _generated(islice(made, count), contract, spool)
         else:
             try:
-                invalid = _check_all(preparer.samples(file, version), spool, contract, room, allow_invalid)
+                samples = preparer.samples(file, version)
+                invalid = _check_all(samples, spool, contract, room, allow_invalid or tombstones)
             except UnreadableSamples as error:
                 raise Failure(f"{file.name}: {error}. Nothing was sent.", ExitCode.COULD_NOT_CHECK) from None
         with started_registry(registry, cluster) as schemas:
             try:
                 sender = Sender(cluster, contract, source, schemas, [*headers, *stated])
-                for writer in spool.writers:
+                for writer in () if tombstones else spool.writers:
                     sender.frame_for(writer)
                 try:
-                    sender.send(records, rate)
+                    sender.send(records, rate, tombstones=tombstones)
                 finally:
-                    _report(sender, source.name, invalid, output_format)
+                    noun = "tombstone" if tombstones else "record"
+                    _report(sender, source.name, noun, 0 if tombstones else invalid, output_format)
             except RegistryRefusal as refusal:
                 raise Failure(f"the registry will not take the records' schema: {refusal}") from None
     if sender.failures:
@@ -194,7 +200,7 @@ def _generated(prepared: Iterator[Prepared], contract: Contract, spool: Spool) -
             raise Failure(
                 f"found no record that satisfies {contract.name}. The nearest breaks:\n{obstacles}\n"
                 "  fix: correct any --key or --header that this names. "
-                "If a rule is in the way, add a sound record under 'examples', or give a FILE"
+                "If a rule or a pattern is in the way, add a sound record under 'examples', or give a FILE"
             ) from None
 
     records = outgoing()
@@ -205,7 +211,7 @@ def _generated(prepared: Iterator[Prepared], contract: Contract, spool: Spool) -
     return chain(spool, records)
 
 
-def _report(sender: Sender, topic: str, invalid: int, output_format: str) -> None:
+def _report(sender: Sender, topic: str, noun: str, invalid: int, output_format: str) -> None:
     failed = sender.sent - sender.delivered
     if output_format == "json":
         click.echo(
@@ -213,4 +219,4 @@ def _report(sender: Sender, topic: str, invalid: int, output_format: str) -> Non
         )
     else:
         note = f", {invalid:,} of them invalid" * bool(invalid and not failed)
-        click.echo(f"Delivered {sender.delivered:,} record{'s' * (sender.delivered != 1)} to {topic}{note}.")
+        click.echo(f"Delivered {sender.delivered:,} {noun}{'s' * (sender.delivered != 1)} to {topic}{note}.")

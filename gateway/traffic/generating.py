@@ -10,11 +10,12 @@ from random import Random
 from typing import Any
 
 from gateway.contract.model import Contract, Version
+from gateway.pipeline.compiler import compile_reader
 from gateway.pipeline.offline import OfflineContract, Verdict
 from gateway.pipeline.outcome import Violation
 from gateway.schema.codecs import compile_encoder
 from gateway.schema.fit import Fitters, kind_of
-from gateway.schema.generate import Generator
+from gateway.schema.generate import Generator, generate
 from gateway.schema.types import (
     DURATION_UNITS,
     TIMESTAMP_UNITS,
@@ -41,6 +42,7 @@ _FIRST_TRIES = 3000
 _LATER_TRIES = 12
 _HARD_TRIES = 200
 _KEPT_RECORDS = 50
+_REPAIRS = 30
 # Rules and migrations take turns along the versions, so they count as one stage.
 _STAGES_LEFT = {"identify": 2, "decode": 2, "protect": 0, "encode": 0}
 _SHALLOW = 4
@@ -82,7 +84,7 @@ class Records:
         values = self._values
         values.trust = 1.0
         value = values.fresh()
-        verdict = self._verdict(value)
+        first = verdict = self._verdict(value)
         for attempt in range(_LATER_TRIES if self._sound and self._is_hard else _FIRST_TRIES):
             if not verdict.violations:
                 break
@@ -97,7 +99,9 @@ class Records:
             self._sound = [*self._sound[-_KEPT_RECORDS:], value]
             return verdict
         if not self._sound:
-            raise CannotGenerate("\n".join(f"  {each.describe()}" for each in verdict.violations))
+            # A schema shows one fault at a time, and later guesses break what the first had right.
+            nearest = min(first, verdict, key=_distance)
+            raise CannotGenerate("\n".join(f"  {each.describe()}" for each in nearest.violations))
         return self._variation(self._random.choice(self._sound))
 
     def _variation(self, sound: Any) -> Verdict:
@@ -122,6 +126,37 @@ class Records:
             return self._check(self._write(value))
         except ValueFault as fault:
             return self._judge.refuse(fault)
+
+
+class SchemaRecords:
+    """Extreme records of a version, with everyday values only where its schema refuses those."""
+
+    def __init__(self, contract: Contract, version: Version, random: Random) -> None:
+        self._type, self._random = version.type, random
+        self._write, self._read = compile_encoder(version.schema), compile_reader(version.schema)
+        # Only JSON Schema has limits that its types do not show.
+        self._values = None
+        if version.schema.format == "JSON":
+            alone = version.without_rules()
+            hints = ContractHints(replace(contract, versions={alone.number: alone}, topics=()), alone)
+            self._values = _Values(version.type, random, hints)
+
+    def payload(self) -> bytes:
+        """Raises ValueFault if the schema refuses every guess, or ValueError if it has no finite value."""
+        values, value = self._values, generate(self._type, self._random)
+        for attempt in range(_REPAIRS if values else 0):
+            try:
+                return self.encoded(value)
+            except ValueFault as fault:
+                assert values
+                # One fault shows at a time, so a record with many is made afresh.
+                is_stuck = attempt % 10 == 9
+                value = values.fresh() if is_stuck else values.redo(value, self._type, {name_of(fault.field)})
+        return self.encoded(value)
+
+    def encoded(self, value: Any) -> bytes:
+        self._read(data := self._write(value), 0)
+        return data
 
 
 def _distance(verdict: Verdict) -> tuple[int, int]:
@@ -257,8 +292,12 @@ class _Values(Generator):
         if choices := [Timestamp(c) if kind == "timestamp" and type(c) is int else c for c in hints.choices]:
             makers.append(lambda: random.choice(choices))
         if kind == "string":
-            if samplers := list(filter(None, map(sampler, hints.patterns))):
+            # The widest of the bounds, since they may be alternatives.
+            sizes = int(min(hints.size.lows, default=0)), int(max(hints.size.highs, default=_MAX_SIZE))
+            if samplers := list(filter(None, (sampler(each, *sizes) for each in hints.patterns))):
                 makers.append(lambda: random.choice(samplers)(random))
+            elif hints.patterns and hints.examples:
+                makers.append(lambda: random.choice(hints.examples))
             elif hints.parts or hints.size.lows or hints.size.highs:
                 makers.append(lambda: self._text(hints))
         elif (hints.value.lows or hints.value.highs) and logical_name(type_) not in DURATION_UNITS:

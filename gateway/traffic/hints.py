@@ -50,6 +50,8 @@ class Bounds:
 class Hints:
     choices: list[Any] = field(default_factory=list)
     patterns: list[str] = field(default_factory=list)
+    # A JSON Schema's `examples` and `default`.
+    examples: list[Any] = field(default_factory=list)
     # By the function that asks for it: startsWith, contains or endsWith.
     parts: dict[str, list[str]] = field(default_factory=dict)
     value: Bounds = field(default_factory=Bounds)
@@ -149,6 +151,8 @@ class ContractHints:
 def _take_keyword(hints: Hints, keyword: str, stated: Any) -> None:
     if keyword in ("enum", "const"):
         hints.choices += stated if keyword == "enum" and isinstance(stated, list) else [stated]
+    elif keyword in ("examples", "default"):
+        hints.examples += stated if keyword == "examples" and isinstance(stated, list) else [stated]
     elif keyword in ("pattern", "format") and isinstance(stated, str):
         pattern = stated if keyword == "pattern" else _FORMATS.get(stated.replace("-", ""))
         hints.patterns += [pattern] if pattern else []

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from gateway.api.checking import Judge
 from gateway.check.examples import example_input
+from gateway.check.sample_keys import SampleKeys
 from gateway.contract.document import ExampleDocument
 from gateway.contract.model import Contract, Version
 from gateway.contract.places import Place
@@ -16,7 +17,6 @@ from gateway.pipeline.compiler import compile_reader
 from gateway.pipeline.offline import Verdict
 from gateway.pipeline.outcome import Headers
 from gateway.samples import check_samples
-from gateway.schema.codecs import compile_encoder
 from gateway.schema.model import Schema
 from gateway.schema.natural import NaturalFitters, natural_speller, plain_speller
 from gateway.schema.types import Record
@@ -46,6 +46,7 @@ class Preparer(Judge):
         self._paths = [path.split(".") for path in key_paths]
         self._headers, self._timestamp = headers, timestamp
         self._key: bytes | None = None
+        self._keys = SampleKeys(contract.key, NaturalFitters()) if contract.key else None
         self._key_maker = cache(self._compile_key)
 
     def samples(self, file: io.BufferedReader, version: int | None) -> Iterator[Prepared]:
@@ -102,21 +103,26 @@ class Preparer(Judge):
         except ValueFault as fault:
             refusal = self.refuse(fault)
             refusal = replace(refusal, violations=(replace(refusal.violations[0], stage="encode"),))
+        key, headers = self._key, self._headers
+        if self._keys and key is not None:
+            key, about_key = self._keys.frame(key)
+            headers = [*headers, *about_key]
         verdict = super().check_bytes(
-            payload, writer, version=version, key=self._key, headers=self._headers, timestamp=self._timestamp
+            payload, writer, version=version, key=key, headers=headers, timestamp=self._timestamp
         )
         if refusal is None:
             return verdict
-        # With no key it cannot be sent as it was asked for. Its own faults say more than that.
-        return replace(verdict, sent=None) if verdict.violations else refusal
+        # With no key it cannot be sent as it was asked for. Its own faults say more than that,
+        # but no rule runs on a record whose key the key schema refuses.
+        own = [each for each in verdict.violations if not self._keys or each.stage in ("identify", "decode")]
+        return replace(verdict, sent=None) if own else refusal
 
     def _compile_key(self, writer: Schema) -> Callable[[bytes], bytes]:
-        read, key = compile_reader(writer), self.contract.key
-        if key is None:
+        read, key, keys = compile_reader(writer), self.contract.key, self._keys
+        if key is None or keys is None:
             as_plain = plain_speller(writer.type)
             return lambda payload: _key_text(self._at_path(as_plain(read(payload, 0))))
         as_natural, type_ = natural_speller(writer.type), key.schema.type
-        fit, write = NaturalFitters().fitter(type_, "$key"), compile_encoder(key.schema)
 
         def make(payload: bytes) -> bytes:
             value = as_natural(read(payload, 0))
@@ -124,9 +130,7 @@ class Preparer(Judge):
                 value = self._at_path(value)
             if isinstance(type_, Record) and isinstance(value, dict):
                 value = {name: value[name] for name in type_.fields if name in value}
-            elif isinstance(type_, Record) and len(type_.fields) == 1:
-                value = dict.fromkeys(type_.fields, value)
-            return write(fit(value))
+            return keys.payload(value)
 
         return make
 

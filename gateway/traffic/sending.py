@@ -87,12 +87,12 @@ class Sender:
         else:
             self.delivered += 1
 
-    def send(self, records: Iterable[Outgoing], rate: float | None) -> None:
+    def send(self, records: Iterable[Outgoing], rate: float | None, *, tombstones: bool = False) -> None:
         """Stops at the first failure. However it ends, each record that was sent is accounted for."""
         producer, started = self._producer, None
         try:
             for writer, payload, key in records:
-                value, headers = self.frame_for(writer)(payload)
+                value, headers = (None, ()) if tombstones else self.frame_for(writer)(payload)
                 if self._frame_key and key is not None:
                     key, about_key = self._frame_key(key)
                     headers = [*about_key, *headers]
@@ -110,7 +110,7 @@ class Sender:
                     # What is still queued would only wait out its own time.
                     producer.purge(in_flight=False)
 
-    def _produce(self, value: bytes, key: bytes | None, headers: Any) -> None:
+    def _produce(self, value: bytes | None, key: bytes | None, headers: Any) -> None:
         while True:
             try:
                 self._producer.produce(self._topic, value, key, headers=headers)

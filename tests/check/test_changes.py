@@ -10,6 +10,7 @@ from gateway.contract.load import load_contracts
 from gateway.local.process import free_port
 from gateway.pipeline.output_schema import output_schema
 from gateway.schema.compatibility import LEVELS
+from gateway.stream.schemas import ContractSchemas
 from tests.check.support import codes, commit, findings, gateway, git
 from tests.registry.support import replica, serving_registry
 from tests.support.offline import decimal, logical, map_of, parse, record, tagged, write_contract
@@ -252,6 +253,49 @@ def test_a_baseline_that_cannot_be_seen_never_passes(tmp_path):
         done = gateway("check", folder, f"--against={against}")
         assert (done.exit_code, "no-baseline" in done.stdout) == (3, True), against
     assert gateway("check", folder, "--against=").exit_code == 2
+
+
+def test_a_registry_shows_the_key_schemas_too(cluster, tmp_path):
+    def found(key, version=A, severity="error", **top):
+        (tmp_path / "key.avsc").write_text(json.dumps(key))
+        folder = write_contract(tmp_path, version, key="key.avsc", **top)
+        return codes(folder, "--against", url, severity=severity)
+
+    with replica(cluster, f"schemas-{uuid.uuid4().hex}") as registry, serving_registry(registry) as url:
+        assert found(A) == []
+        for key in (OPTIONAL_INT, A):
+            registry.publish("v1-key", format="AVRO", text=json.dumps(key), compatibility="FULL", owner="c")
+
+        assert found(A) == found(A, severity="warning") == []
+        assert set(found(record(a="string"))) == {"key-changed"}
+        assert set(found(AB, (A, {"framing": "none"}))) == {"key-changed"}
+        assert set(found(OPTIONAL_TEXT)) == {"key-changed"}
+        assert found(OPTIONAL_TEXT, compatibility="FULL") == []
+        assert found(OPTIONAL_INT, severity="warning") == ["key-id-changes"]
+        # A protected key is text, and is not published.
+        assert found(AB, (A, {"tags": {"$key": ["H"]}})) == []
+        assert found(AB, (A, {"tags": {"$key": ["UNKNOWN"]}})) == ["tag-without-policy"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("key.proto", 'syntax = "proto3"; message K { string id = 1; }'),
+        ("key.json", '{"type": "object", "properties": {"id": {"type": "string"}}}'),
+    ],
+)
+def test_the_key_schema_that_a_gateway_published_is_no_change(cluster, tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    (contract,) = load_contracts(write_contract(tmp_path, A, key=name))
+
+    with replica(cluster, f"schemas-{uuid.uuid4().hex}") as registry, serving_registry(registry) as url:
+        ContractSchemas(contract, registry, None).publish(contract.outputs[0])
+        assert (
+            codes(tmp_path, "--against", url) == codes(tmp_path, "--against", url, severity="warning") == []
+        )
+
+        (tmp_path / name).write_text(text.replace("string id", "int32 id").replace('"string"', '"integer"'))
+        assert set(codes(tmp_path, "--against", url)) == {"key-changed"}
 
 
 def test_a_registry_shows_every_version_and_what_was_protected(cluster, tmp_path):

@@ -8,7 +8,20 @@ import pytest
 
 from gateway.check.run import check_folder
 from tests.check.support import ORDERS, ROOT, codes, findings, gateway
-from tests.support.offline import array, decimal, logical, map_of, record, tagged, write_contract
+from tests.support.offline import (
+    EXTENSIONS,
+    Json,
+    array,
+    decimal,
+    logical,
+    map_of,
+    obj,
+    proto,
+    record,
+    tagged,
+    text_of,
+    write_contract,
+)
 
 
 @pytest.fixture
@@ -202,3 +215,79 @@ examples:
     )
 
     assert codes(tmp_path) == errors
+
+
+SKU_KEY = obj(id={"type": "string", "pattern": "^o-"})
+
+
+@pytest.mark.parametrize(
+    ("schema", "framing", "key", "rule", "violations"),
+    [
+        ("string", "confluent", "o-1", "true", []),
+        ("string", "confluent", "7", "true", []),
+        ("long", "glue", "7", "true", []),
+        ("long", "confluent", "o-1", "true", ["wrong-type"]),
+        (record("K", id="string"), "confluent", "o-1", "true", []),
+        (record("K", id="string", n="int"), "apicurio-global-header", '{"id": "o-1", "n": 1}', "true", []),
+        (record("K", id="string", n="int"), "confluent", '{"id": "o-1"}', "true", ["missing-field"]),
+        (record("K", id="string"), "confluent", '{"di": "o-1"}', "true", ["undeclared-field"]),
+        (proto("message K { int32 id = 1; }"), "confluent-header", "7", "true", []),
+        (SKU_KEY, "none", '{"id": "o-1"}', """key == '{"id": "o-1"}'""", []),
+        (SKU_KEY, "none", '{"id": "x"}', "true", ["pattern"]),
+        # A running gateway's rules see the key's frame too.
+        ("string", "confluent", "o-1", "key == 'o-1'", ["rule"]),
+        ("string", "confluent", "o-1", "key.endsWith('o-1')", []),
+        ("long", "confluent", None, "true", []),
+    ],
+)
+def test_an_example_s_key_is_held_to_the_key_schema(tmp_path, schema, framing, key, rule, violations):
+    name = f"key{EXTENSIONS.get(type(schema), '.avsc')}"
+    (tmp_path / name).write_text(text_of(schema))
+    examples = {
+        "sent": {"input": {"a": 1}, "key": key, "violations": violations},
+        "deleted": {"input": None, "key": key},
+    }
+    version = record(a="int"), {"rules": {"rule": rule}, "framing": framing}
+    top = {"key": {"schema": name, "framing": framing}, "source_framing": framing}
+
+    assert findings(write_contract(tmp_path, version, examples=examples, **top)) == []
+    assert "example-failed" not in codes(tmp_path, severity="warning")
+
+    # With the key as plain text it passes, so it must not keep a deployed contract from starting.
+    examples["sent"]["violations"] = []
+    assert findings(write_contract(tmp_path, version, examples=examples, **top)) == []
+    assert ("example-failed" in codes(tmp_path, severity="warning")) == bool(violations)
+
+
+def patterned(pattern, **more):
+    return {"type": "string", "pattern": pattern, **more}
+
+
+@pytest.mark.parametrize(
+    ("limited", "expected"),
+    [
+        (patterned("^ORD-[0-9]{6}$"), "round-trip-loss"),
+        ({"type": "string", "format": "email"}, "round-trip-loss"),
+        ({"type": "integer", "minimum": 5000, "maximum": 5001}, "round-trip-loss"),
+        ({"type": "array", "minItems": 3, "items": obj(sku=patterned("^S[0-9]$"))}, "round-trip-loss"),
+        (obj(**{f"f{n}": patterned(f"^{n}-[a-f]+$") for n in range(60)}), "round-trip-loss"),
+        (patterned(r"^\p{Lu}{9}$", examples=["ABCDEFGHI"]), "round-trip-loss"),
+        (patterned(r"^\p{Lu}{9}$", default="ABCDEFGHI"), "round-trip-loss"),
+        (patterned(r"^\p{Lu}{9}$"), "round-trip-untested"),
+    ],
+)
+def test_migrations_get_records_within_a_json_schema_s_limits(tmp_path, limited, expected):
+    old = obj(id=limited, n="integer")
+    halved = {"upgrade": {"n": "message.n / 2"}, "downgrade": {"n": "message.n * 2"}}
+
+    write_contract(tmp_path, old, (Json(old, title="New"), halved))
+
+    assert [each for each in codes(tmp_path, severity="warning") if "round-trip" in each] == [expected]
+
+
+def test_an_upgrade_that_no_record_tried_is_named(tmp_path):
+    write_contract(tmp_path, obj(id=patterned(r"^\p{Lu}{9}$")), Json(obj(id="string"), title="New"))
+
+    (found,) = findings(tmp_path, severity="warning")
+
+    assert (found["code"], "id: " in found["message"]) == ("round-trip-untested", True)

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from gateway.cli.try_samples import try_samples
-from tests.support.offline import decimal, logical, map_of, record, write_contract
+from tests.support.offline import decimal, logical, map_of, obj, record, write_contract
 
 ORDERS = Path(__file__).parents[2] / "contracts" / "orders"
 INSTANT = logical("long", "timestamp-millis")
@@ -129,3 +129,9 @@ def test_a_deep_value_that_fits_two_branches_at_every_level_is_refused(tmp_path)
 
 def test_an_unknown_version_is_misuse():
     assert run(ORDERS, ORDERS / "samples.jsonl", "--version", 3).exit_code == 2
+
+
+def test_a_json_number_is_a_decimal_and_keeps_every_digit_as_text(tmp_path):
+    _, (line,) = run_on(tmp_path, obj(a="number", b="integer"), b'{"a": 0.10000000000000000010, "b": 2}')
+
+    assert line["value"] == {"a": "0.10000000000000000010", "b": 2}

@@ -156,6 +156,7 @@ def test_nothing_is_sent_unless_all_can_be(rig, run):
         (["produce", "-", "--generate", "1"], "give a FILE"),
         (["produce", "-", "--version", "3"], "no version 3"),
         (["produce", "-", "--key", "items[].sku"], "outside a list"),
+        (["produce", "-", "--tombstones"], "--key"),
         (["produce", "-", "--header", "a"], "NAME=VALUE"),
         (["tail", "--topic", "orders.dlq"], "gateway dlq show"),
         (["tail", "--topic", "other"], "only orders.raw, orders, orders.v2"),
@@ -166,6 +167,19 @@ def test_misuse_is_named(run, arguments, cause):
 
     assert result.exit_code == 2
     assert cause in result.stderr
+
+
+def test_tombstones_delete_the_keys_of_the_records(rig, run):
+    rig.save()
+    rig.create_source(partitions=1)
+
+    done = run("produce", "--key", "order_id", "--tombstones", text=lines(order(1), order(2, total_cents=0)))
+
+    assert (done.exit_code, done.stdout) == (0, f"Delivered 2 tombstones to {rig.raw}.\n")
+    assert [(each.key(), each.value()) for each in rig.read(rig.raw)] == [
+        (b"order-1", None),
+        (b"order-2", None),
+    ]
 
 
 def test_a_tail_that_commits_goes_on_where_it_stopped(rig, run):

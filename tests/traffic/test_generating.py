@@ -86,6 +86,8 @@ def test_a_rule_is_met(tmp_path, rule):
             mail={"type": "string", "format": "email"},
             at={"type": "string", "format": "date-time"},
             age={"type": "integer", "minimum": 2000, "exclusiveMaximum": 2005},
+            name={"type": "string", "pattern": r"^\p{Lu}{9}$", "examples": ["ABCDEFGHI"]},
+            hex={"type": "string", "pattern": "^[a-f0-9]+$", "minLength": 32, "maxLength": 32},
             code={"type": "string", "maxLength": 2},
             list={"type": "array", "items": {"type": "number"}, "minItems": 6},
         ),
@@ -151,6 +153,27 @@ def test_every_event_type_is_made_and_its_key_follows_the_key_schema(tmp_path):
     values = [compile_reader(verdict.sent[0])(verdict.sent[1], 0) for verdict, _ in made]
     assert {each.get("cents", 0) > 5000 for each in values} == {True, False}
     assert [read_key(key, 0) for _, key in made] == [{"id": each["id"]} for each in values]
+
+
+def test_a_pattern_out_of_reach_is_named(tmp_path):
+    age = {"type": "integer", "minimum": 2000, "maximum": 2005}
+    write_contract(tmp_path, obj(age=age, name={"type": "string", "pattern": r"^\p{Greek}$"}))
+
+    with pytest.raises(CannotGenerate, match=r"pattern \(name\)"):
+        generated(tmp_path)
+
+
+def test_a_key_is_judged_as_it_will_be_sent(tmp_path):
+    (tmp_path / "key.json").write_text(json.dumps(obj(id={"type": "string", "pattern": "^o-"})))
+    write_contract(
+        tmp_path, (record(id="string"), {"rules": {"bare": "key.startsWith('{')"}}), key="key.json"
+    )
+    (reading,) = sound_readings(tmp_path)
+    preparer = Preparer(reading.contract, (), (), 0)
+
+    verdicts = [preparer.check_value({"id": each}) for each in ("x", "o-1")]
+
+    assert [each.violations[0].rule for each in verdicts] == ["pattern", "bare"]
 
 
 @pytest.mark.parametrize(("path", "cause"), [("email", "exposed-in-key"), ("id", "missing-key")])
