@@ -152,3 +152,8 @@ def test_a_retired_output_is_owed_nothing_once_it_has_stopped(rig):
 
     assert verified(rig, "--strict")[rig.raw, rig.v1]["not_owed"] >= 2
     assert "switched off" in rig.command("migrate", "verify", rig.folder).stdout
+
+    rig.stop()
+    rig.cluster.add_partitions(rig.raw, 2)
+    wait_for(lambda: rig.cluster.topic(rig.raw).partitions == 2)
+    assert [each["unchecked"] for each in verified(rig).values()] == [{}, {"not-started": 1}]
