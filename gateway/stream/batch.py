@@ -32,15 +32,21 @@ _RECORD_OVERHEAD_BYTES = 512
 
 @dataclass(slots=True)
 class Batch:
-    """The writes for one source partition."""
+    """The writes for one source partition. Sending empties `writes` and `letters`, and leaves the counts."""
 
     partition: int
     writes: dict[str, list[Write]] = field(default_factory=dict)
     letters: list[Envelope] = field(default_factory=list)
+    written: Counter[str] = field(default_factory=Counter)
+    invalid: int = 0
     violations: Counter[Violation] = field(default_factory=Counter)
     # How many of the letters each output missed.
     missed: Counter[str] = field(default_factory=Counter)
     size: int = 0
+
+    def add(self, topic: str, writes: Sequence[Write]) -> None:
+        self.writes.setdefault(topic, []).extend(writes)
+        self.written[topic] += len(writes)
 
 
 class Stalled(Exception):
@@ -157,7 +163,7 @@ class Transformer:
                     if violation:
                         refused[position] = (*refused.get(position, ()), violation)
                 writes = [write for write, violation in zip(writes, verdicts, strict=True) if not violation]
-            batch.writes.setdefault(name, []).extend(writes)
+            batch.add(name, writes)
         violations = [row[3][0] for row in rows]
         for position, found in refused.items():
             violations[position] += found
@@ -184,6 +190,7 @@ class Transformer:
                 max_bytes=self._topics[self.pipeline.contract.dead_letters].max_record_bytes,
             )
             batch.letters.append(letter)
+            batch.invalid += 1
             batch.size += letter.size
 
 

@@ -23,7 +23,7 @@ class Brake:
             return {}
         written, missed = Counter[str](), Counter[str]()
         for batch in batches:
-            written.update({topic: len(writes) for topic, writes in batch.writes.items()})
+            written.update(batch.written)
             missed.update(batch.missed)
         recent, halts = {}, {}
         for topic in written:

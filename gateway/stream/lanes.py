@@ -4,11 +4,12 @@ import math
 import random
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import structlog
+from confluent_kafka import KafkaException
 
 from gateway.cluster import Topic
 from gateway.contract.model import Contract
@@ -20,10 +21,14 @@ from gateway.registry.interface import RegistryUnavailable
 from gateway.stream.batch import Batch, Stalled, Transformer
 from gateway.stream.cursors import Lane
 from gateway.stream.pace import Budget
-from gateway.stream.reader import CHUNK_RECORDS, Reader, Run, clip
-from gateway.stream.schemas import ContractSchemas
+from gateway.stream.reader import Reader, Run, clip
+from gateway.stream.schemas import ContractSchemas, Postponed
 
 _CHUNK_PER_SECOND = 50_000
+# So many records and their writes stay in the processor's cache from reading to sending.
+_MAX_CHUNK = 256
+# Well inside a transaction's timeout, however little of the processor a contract gets.
+_LONGEST_OPEN_S = 1.0
 _STALL_RETRY_S = 1.0
 
 log = structlog.get_logger()
@@ -38,6 +43,8 @@ class Stretch:
     end: int
     # A time before which every source record is now read, where that is known.
     current_ms: int = 0
+    # Whether it ended at a record whose schema could not be looked up with the transaction open.
+    postponed: bool = False
     # For each run, one record's timestamp and how many records it stands for.
     samples: list[tuple[int, int]] = field(default_factory=list)
     shadow: Counter[tuple[str, str]] = field(default_factory=Counter)
@@ -46,6 +53,20 @@ class Stretch:
     def sample(self, records: list[Any]) -> None:
         if records:
             self.samples.append((random.choice(records).timestamp()[1], len(records)))
+
+
+@dataclass(slots=True)
+class Turn:
+    """What one reader gave to a transaction."""
+
+    stretches: list[Stretch] = field(default_factory=list)
+    records: int = 0
+    # Why reading ended early. What was read before it stands, and may have been sent.
+    failure: KafkaException | None = None
+
+    @property
+    def batches(self) -> list[Batch]:
+        return [each.batch for each in self.stretches]
 
 
 class Lanes:
@@ -66,31 +87,43 @@ class Lanes:
             self._transformers[outputs] = Transformer(pipeline, self.topics, self._keys)
         return self._transformers[outputs]
 
-    def fill(self, reader: Reader, lanes: Mapping[int, Lane], budget: Budget) -> tuple[list[Stretch], int]:
-        """Return the stretches that were read, and how many records they took."""
+    def fill(
+        self,
+        reader: Reader,
+        lanes: Mapping[int, Lane],
+        budget: Budget,
+        send: Callable[[Iterable[Batch]], None] | None,
+    ) -> Turn:
+        """With a backlog, batches go to `send` as they fill, and the turn must then be committed."""
         now = time.monotonic()
         open_ = {p: lane for p, lane in lanes.items() if self._retry_at.get((p, lane.live), 0) <= now}
-        reader.aim({partition: lane.start for partition, lane in open_.items()})
-        stretches: dict[int, Stretch] = {}
+        turn, stretches, unsent = Turn(), dict[int, Stretch](), dict[int, Batch]()
         # The clock is read between chunks, so a short turn needs small ones.
-        chunk = min(math.ceil(budget.work_s * _CHUNK_PER_SECOND), CHUNK_RECORDS)
-        runs, records = reader.read(budget.wait_s, chunk), 0
+        chunk = min(math.ceil(budget.work_s * _CHUNK_PER_SECOND), _MAX_CHUNK)
+        runs = _read(turn, reader, budget.wait_s, chunk, {p: lane.start for p, lane in open_.items()})
         # By the wall clock, a busy machine would get small transactions, which cost it the most.
         deadline = time.thread_time() + budget.work_s
+        size, send_at, commit_by = 0, _MAX_CHUNK, math.inf
         while runs:
             for run in runs:
-                if lane := open_.get(run.partition):
-                    stretch = stretches.setdefault(
-                        run.partition, Stretch(lane, Batch(run.partition), lane.start)
-                    )
-                    records += len(run.records)
+                if lane := open_.get(partition := run.partition):
+                    if not (stretch := stretches.get(partition)):
+                        stretch = stretches[partition] = Stretch(lane, Batch(partition), lane.start)
+                        turn.stretches.append(stretch)
+                    unsent[partition], size = stretch.batch, size - stretch.batch.size
                     if not self._extend(stretch, clip(run, lane.until)) or stretch.end == lane.until:
-                        del open_[run.partition]
-            size = sum(stretch.batch.size for stretch in stretches.values())
-            if records >= budget.records or size > budget.size or time.thread_time() > deadline:
+                        del open_[partition]
+                    turn.records, size = turn.records + len(run.records), size + stretch.batch.size
+            if turn.records >= budget.records or size > budget.size or time.thread_time() > deadline:
                 break
-            runs = reader.read(0, chunk)
-        return list(stretches.values()), records
+            if send and turn.records >= send_at:
+                if (now := time.monotonic()) > commit_by:
+                    break
+                send(unsent.values())
+                unsent, send_at = {}, turn.records + _MAX_CHUNK
+                commit_by = min(commit_by, now + _LONGEST_OPEN_S)
+            runs = _read(turn, reader, 0, chunk)
+        return turn
 
     def _extend(self, stretch: Stretch, run: Run) -> bool:
         """Return whether the whole run was processed."""
@@ -101,7 +134,9 @@ class Lanes:
         except Stalled as stalled:
             stretch.end = stalled.offset
             stretch.sample(clip(run, stalled.offset).records)
-            self._stall(run.partition, lane, stalled.offset, stalled.__cause__ or stalled)
+            stretch.postponed = isinstance(stalled.__cause__, Postponed)
+            if not stretch.postponed:
+                self._stall(run.partition, lane, stalled.offset, stalled.__cause__ or stalled)
             return False
         except RegistryUnavailable as error:
             self._stall(run.partition, lane, stretch.end, error)
@@ -160,3 +195,15 @@ class Lanes:
                 stretch.shadow[output.topic, "failed" if each is None else "passed"] += 1
         if self._shadow:
             self._shadow.forget_unknown_schemas()
+
+
+def _read(
+    turn: Turn, reader: Reader, wait_s: float, most: int, starts: Mapping[int, int] | None = None
+) -> list[Run]:
+    try:
+        if starts is not None:
+            reader.aim(starts)
+        return reader.read(wait_s, most)
+    except KafkaException as exception:
+        turn.failure = exception
+        return []

@@ -24,6 +24,9 @@ class Membership:
         # Each owned partition's tenure: one that is lost and won again must be loaded again.
         self.owned: dict[int, int] = {}
         self._tenures = count()
+        # Partitions that the group has taken back, and the proof of the generation in which it did.
+        self._leaving: list[TopicPartition] = []
+        self._leaving_proof: Any = None
         self._consumer = cluster.consumer(
             {
                 "group.id": group_of(contract_name),
@@ -35,17 +38,27 @@ class Membership:
                 "auto.offset.reset": "latest",
             }
         )
-        self._consumer.subscribe([source], on_assign=self._gain, on_revoke=self._lose, on_lost=self._lose)
+        self._consumer.subscribe([source], on_assign=self._gain, on_revoke=self._give_up, on_lost=self._lose)
 
     def _gain(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        self._let_go()
         at_end = [TopicPartition(each.topic, each.partition, OFFSET_END) for each in partitions]
         consumer.incremental_assign(at_end)
         consumer.pause(at_end)
         self.owned |= {each.partition: next(self._tenures) for each in partitions}
 
+    def _give_up(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        """No one else gets them before the next generation, which fences us, so they go on until then."""
+        self._let_go()
+        self._leaving, self._leaving_proof = list(partitions), consumer.consumer_group_metadata()
+
     def _lose(self, _consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        for each in partitions:
-            self.owned.pop(each.partition, None)
+        self._leaving += partitions
+        self._let_go()
+
+    def _let_go(self) -> None:
+        while self._leaving:
+            self.owned.pop(self._leaving.pop().partition, None)
 
     def poll(self) -> Any:
         """Update `owned`, and return the proof of it that a transaction needs, or None if there is none."""
@@ -56,6 +69,8 @@ class Membership:
         while (event := self._consumer.poll(0)) is not None:
             if (error := event.error()) and (error.fatal() or error.code() in _DENIED):
                 raise KafkaException(error)
+        if self._leaving and self._consumer.consumer_group_metadata() != self._leaving_proof:
+            self._let_go()
         # A broker does not check a proof that names no member.
         return proof if is_member and self.owned == before else None
 

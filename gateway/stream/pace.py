@@ -1,5 +1,6 @@
-"""How much one turn of the loop takes on. Pure."""
+"""How much one turn of the loop takes on."""
 
+import time
 from dataclasses import dataclass
 
 _MAX_RECORDS = 20_000
@@ -8,6 +9,7 @@ _MIN_BYTES = 64 * 1024
 # Well inside the time that a write has, so that a slow output still gets through.
 _LONGEST_COMMIT_S = 2.0
 _LIVE_WORK_S = 0.1
+_SEND_LATE_S = 30.0
 _SHARED_WORK_S = 0.002
 # Up to this many contracts in a process each have full buffers. More of them divide the same memory.
 _FULL_SHARES = 2
@@ -33,6 +35,16 @@ class Pace:
         self.share = 1.0
         self._size: float = _MAX_BYTES
         self._commit_s = self._last_commit_s = 0.0
+        self._late_until = 0.0
+
+    @property
+    def sends_early(self) -> bool:
+        """Whether a transaction may begin while records are still being processed for it."""
+        return time.monotonic() >= self._late_until
+
+    def send_late(self) -> None:
+        """For a while: whatever went wrong in an open transaction would do so again."""
+        self._late_until = time.monotonic() + _SEND_LATE_S
 
     def note_commit(self, size: int, seconds: float) -> None:
         """One that failed counts too."""

@@ -41,7 +41,7 @@ class Reader:
         self._consumer = cluster.consumer(
             {
                 "enable.partition.eof": True,
-                "queued.min.messages": max(int(30_000 * share), CHUNK_RECORDS),
+                "queued.min.messages": max(int(10_000 * share), CHUNK_RECORDS),
                 "queued.max.messages.kbytes": max(int(16_384 * share), 256),
                 # Compressed bytes, which grow many times over in memory.
                 "fetch.max.bytes": fetch_bytes,

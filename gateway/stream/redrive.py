@@ -208,7 +208,7 @@ class Job:
         offsets = []
         for key, timestamp, (*headers, (_, origin)), value in scratch.writes[topic]:
             marked = [*headers, (ORIGIN_HEADER, origin), (SOURCE_HEADER, position)]
-            batch.writes.setdefault(topic, []).append((key, timestamp, marked, value))
+            batch.add(topic, [(key, timestamp, marked, value)])
             offsets.append(int((origin or b"").rpartition(b"/")[2]))
         self._left[STILL_FAILING] += len(records) - len(offsets)
         return offsets

@@ -51,7 +51,7 @@ class Retries:
         ended = [
             topic
             for topic, each in self._failures.items()
-            if committed.writes.get(topic) or (each.hold.code == "halted" and committed.missed[topic])
+            if committed.written[topic] or (each.hold.code == "halted" and committed.missed[topic])
         ]
         for topic in ended:
             del self._failures[topic]

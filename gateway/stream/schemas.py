@@ -1,7 +1,7 @@
 """Joins a contract to a registry: publishes its outputs' schemas and finds its writers'."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 
 from gateway.contract.framings import LAYOUTS
@@ -34,10 +34,21 @@ def fingerprint(contract: Contract, output: Output, keys: Keys | None) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
+class Postponed(Exception):
+    """A schema must be looked up, and nothing may wait for the registry now."""
+
+
 class ContractSchemas:
     """Its calls raise RegistryUnavailable on an outage."""
 
-    def __init__(self, contract: Contract, registry: Registry, keys: Keys | None) -> None:
+    def __init__(
+        self,
+        contract: Contract,
+        registry: Registry,
+        keys: Keys | None,
+        may_wait: Callable[[], bool] = lambda: True,
+    ) -> None:
+        self._may_wait = may_wait
         self._contract = contract
         self._registry = registry
         self._keys = keys
@@ -76,6 +87,8 @@ class ContractSchemas:
         )
 
     def find(self, identifier: SchemaId) -> Schema | None:
+        if not self._may_wait():
+            raise Postponed
         registered = self._registry.schema(identifier)
         return _parsed(registered) if registered else None
 

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ from gateway.stream.batch import Batch, Stalled
 from gateway.stream.brake import Brake
 from gateway.stream.cursors import UNBOUNDED, Lane, advance, lanes_of
 from gateway.stream.errands import Errands
-from gateway.stream.lanes import Lanes, Stretch
+from gateway.stream.lanes import Lanes, Stretch, Turn
 from gateway.stream.ledger import RETRIED_CODES, Hold, Ledger
 from gateway.stream.membership import Membership
 from gateway.stream.pace import Budget, Pace, memory_share
@@ -32,7 +32,7 @@ from gateway.stream.schemas import ContractSchemas
 from gateway.stream.state import StateWrite, ledger_writes, redrive_write
 from gateway.stream.status import Status, count_violations
 from gateway.stream.survey import Survey, Surveyor
-from gateway.stream.transaction import MAX_BATCH_BYTES, Aborted, Committer
+from gateway.stream.transaction import MAX_BATCH_BYTES, Aborted, Committer, Destinations
 
 _SURVEY_EVERY_S = 2.0
 _IDLE_WAIT_S = 0.1
@@ -75,7 +75,9 @@ class Session:
         pace.share = memory_share(settings.count_contracts())
         self._resources = resources
         self._log = log.bind(contract=contract.name)
-        schemas = ContractSchemas(contract, settings.registry, settings.keys)
+        schemas = ContractSchemas(
+            contract, settings.registry, settings.keys, lambda: not self._committer.is_open
+        )
         self._surveyor = Surveyor(contract, settings.cluster, schemas, settings.keys)
         self._lanes = Lanes(contract, schemas, settings.keys)
         self._brake = Brake(contract.halt_above)
@@ -94,12 +96,12 @@ class Session:
         self.wrote_state = False
         status.promoted_from = self._surveyor.former_source
 
-    def connect(self, transactional_id: str) -> None:
+    def connect(self, transactional_id: str, join: Callable[[], Membership]) -> None:
         cluster, contract, enter = self._settings.cluster, self._contract, self._resources.enter_context
         self._committer = enter(
             closing(Committer(cluster, transactional_id, self._batch_bytes(), self._pace))
         )
-        self._membership = enter(closing(Membership(cluster, contract.name, contract.source)))
+        self._membership = join()
         self._live = self._reader()
         self._pool = enter(ThreadPoolExecutor(1, f"survey-{contract.name}"))
         make_job = partial(Job, contract=contract, cluster=cluster, keys=self._settings.keys)
@@ -220,27 +222,29 @@ class Session:
             return
         # The catch-up goes first, so that a live record waits for one of its turns at most.
         behind = bool(self._lanes_of(self._ledgers, live=False)) and self._catch_up_allowance() >= 1
-        caught = self._catch_up_turn() if behind else []
-        moved = self._advanced(self._ledgers, caught)
+        caught = self._catch_up_turn() if behind else Turn()
+        moved = self._advanced(self._ledgers, caught.stretches)
         if behind and not self._lanes_of(moved, live=False):
             self._catch_up.aim({})
         budget = self._pace.live(0 if behind else 0.005 if self._errands.busy else _IDLE_WAIT_S)
-        live, self._live_records = self._fill(self._live, self._lanes_of(moved, live=True), budget)
-        if self._live_records:
+        live = self._fill(self._live, self._lanes_of(moved, live=True), budget, caught.batches)
+        self._live_records = live.records
+        if live.records:
             self._live_at = time.monotonic()
-        stretches = caught + live
-        batches = [each.batch for each in stretches]
+        batches = caught.batches + live.batches
         if halts := self._brake.halts(batches):
             self._rest("halted", halts)
             return
-        self._commit(self._ledgers, self._advanced(moved, live), batches, proof)
-        self._count(stretches)
+        self._commit(self._ledgers, self._advanced(moved, live.stretches), batches, proof)
+        self._count(caught.stretches + live.stretches)
+        if caught.failure or live.failure:
+            time.sleep(_IDLE_WAIT_S)
 
-    def _catch_up_turn(self) -> list[Stretch]:
+    def _catch_up_turn(self) -> Turn:
         lately = time.monotonic() - self._live_at < _LIVE_LATELY_S
         budget = self._pace.catch_up(self._allowance, live_records=self._live_records if lately else None)
-        caught, records = self._fill(self._catch_up, self._lanes_of(self._ledgers, live=False), budget)
-        self._allowance -= records
+        caught = self._fill(self._catch_up, self._lanes_of(self._ledgers, live=False), budget, [])
+        self._allowance -= caught.records
         return caught
 
     def _redrive(self, proof: Any) -> None:
@@ -260,18 +264,31 @@ class Session:
         except Aborted as aborted:
             self._errands.drop(aborted)
             raise
-        self._status.written.update({topic: len(writes) for topic, writes in batch.writes.items()})
+        self._status.written.update(batch.written)
         self._errands.go_on(ledger, topics, finished=entry.left is not None)
 
-    def _fill(self, reader: Reader, lanes: Mapping[int, Lane], budget: Budget) -> tuple[list[Stretch], int]:
-        try:
-            return self._lanes.fill(reader, lanes, budget)
-        except KafkaException as exception:
+    def _fill(self, reader: Reader, lanes: Mapping[int, Lane], budget: Budget, earlier: list[Batch]) -> Turn:
+        def send(batches: Iterable[Batch]) -> None:
+            # An output that has just caught up has records in both, which must keep their order.
+            self._committer.send([*earlier, *batches], self._destinations())
+            earlier.clear()
+
+        # A halt is decided on a whole transaction, and a shadow's look-ups cannot be postponed.
+        whole = self._contract.halt_above is not None or self._contract.shadow_outputs
+        turn = self._lanes.fill(reader, lanes, budget, send if self._pace.sends_early and not whole else None)
+        if any(stretch.postponed for stretch in turn.stretches):
+            self._pace.send_late()
+        if turn.failure:
             # Retention or a deleted topic: the next survey finds which outputs that holds.
-            self._log.warning("read_failed", cause=describe_error(exception))
+            self._log.warning("read_failed", cause=describe_error(turn.failure))
             self._survey_at = 0
-            time.sleep(_IDLE_WAIT_S)
-            return [], 0
+        return turn
+
+    def _destinations(self) -> Destinations:
+        dead_letters = self._survey.topics[self._contract.dead_letters]
+        return Destinations(
+            state_topic=self._surveyor.state.name, dead_letters=dead_letters, keyed=self._keyed
+        )
 
     def _catch_up_allowance(self) -> float:
         rate, now = self._settings.backfill_rate, time.monotonic()
@@ -323,14 +340,14 @@ class Session:
             self._committer.commit(
                 batches,
                 state,
-                state_topic=self._surveyor.state.name,
-                dead_letters=self._survey.topics[self._contract.dead_letters],
-                keyed=self._keyed,
+                self._destinations(),
                 offsets=offsets,
                 group=proof,
             )
             self._status.commits.add(time.monotonic() - began)
             self.wrote_state, self._status.problem = True, None
+        if self._committer.is_open:
+            raise AssertionError("records were sent that no cursor accounts for")
         for partition, ledger in new.items():
             if ledger.setup is not old[partition].setup:
                 known = self._ledgers[partition].setup.holds if partition in self._ledgers else {}
@@ -340,7 +357,7 @@ class Session:
     def _check_identities(self, batches: Sequence[Batch]) -> None:
         """Clients go on by name when a topic is made again, at offsets that now mean other records."""
         if time.monotonic() - self._identified_at > _IDENTIFY_EVERY_S:
-            written = {topic for batch in batches for topic in batch.writes}
+            written = {topic for batch in batches for topic in batch.written}
             topics = [self._survey.facts.source.topic, *(self._survey.topics[name] for name in written)]
             if not self._settings.cluster.still_exist(topics):
                 raise Restart("a topic was deleted, or can no longer be seen")
@@ -366,18 +383,17 @@ class Session:
         status, now = self._status, time.time()
         for stretch in stretches:
             if stretch.lane.live and stretch.samples:
-                invalid = len(stretch.batch.letters)
+                invalid = stretch.batch.invalid
                 status.read["invalid"] += invalid
                 status.read["valid"] += sum(records for _, records in stretch.samples) - invalid
                 for timestamp_ms, records in stretch.samples:
                     if timestamp_ms > 0:
                         status.latency.add(max(now - timestamp_ms / 1000, 0), records)
             status.dead_lettered.update(stretch.batch.missed)
-            for topic, writes in stretch.batch.writes.items():
-                status.written[topic] += len(writes)
+            status.written.update(stretch.batch.written)
             if self._retries.end_for(stretch.batch):
                 self._survey_at = 0
-            status.written[self._contract.dead_letters] += len(stretch.batch.letters)
+            status.written[self._contract.dead_letters] += stretch.batch.invalid
             status.shadow.update(stretch.shadow)
             count_violations(status.violations, stretch.batch.violations)
             count_violations(status.shadow_violations, stretch.shadow_violations)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -16,7 +17,8 @@ from gateway.stream.pace import Pace
 from gateway.stream.state import StateWrite
 
 TRANSACTION_TIMEOUT_S = 10
-MAX_BATCH_BYTES = 512 * 1024
+# Larger ones compress hardly better, and leave the processor's cache while they fill.
+MAX_BATCH_BYTES = 128 * 1024
 _DELIVERY_TIMEOUT_S = 5
 _KEY_DECIDES = -1
 # These records were only dropped because another one failed.
@@ -33,12 +35,21 @@ class Aborted(Exception):
         self.rebalanced = rebalanced
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Destinations:
+    state_topic: str
+    dead_letters: Topic
+    # The outputs in which a record's key picks its partition.
+    keyed: Collection[str]
+
+
 class Committer:
     """A KafkaException from it leaves the outcome unknown: only the state topic can tell."""
 
     def __init__(self, cluster: Cluster, transactional_id: str, batch_bytes: int, pace: Pace) -> None:
         self.batch_bytes = batch_bytes
         self._pace = pace
+        self.is_open = False
         self._failed: dict[str, str] = {}
         failed = self._failed
 
@@ -59,7 +70,8 @@ class Committer:
                 "message.max.bytes": 1_000_000_000,
                 "queue.buffering.max.messages": 0,
                 "partitioner": "murmur2_random",
-                "retry.backoff.ms": 5,
+                # A transaction is refused until the last one's markers are written, and retried after this.
+                "retry.backoff.ms": 1,
                 "topic.metadata.propagation.max.ms": 1000,
                 "delivery.report.only.error": True,
                 "on_delivery": note_failure,
@@ -71,57 +83,81 @@ class Committer:
         self._producer = self._new_producer()
         self._producer.init_transactions(TRANSACTION_TIMEOUT_S)
 
+    def send(self, batches: Iterable[Batch], to: Destinations) -> None:
+        """Move what the batches hold into the transaction, which begins if need be."""
+        # Called by position, which is a good deal quicker than by keyword.
+        produce: Callable[..., None] = self._producer.produce
+        topic = ""
+        try:
+            if not self.is_open:
+                self._failed.clear()
+                self._producer.begin_transaction()
+                self.is_open = True
+            for batch in batches:
+                for topic, writes in batch.writes.items():
+                    partition = _KEY_DECIDES if topic in to.keyed else batch.partition
+                    for key, timestamp, headers, value in writes:
+                        produce(topic, value, key, partition, None, None, timestamp, headers)
+                topic, partition = to.dead_letters.name, batch.partition % to.dead_letters.partitions
+                for letter in batch.letters:
+                    produce(topic, letter.value, letter.key, partition, None, None, 0, letter.headers)
+                batch.writes, batch.letters = {}, []
+            topic = ""
+            # Frees the records that have been delivered.
+            self._producer.poll(0)
+        except KafkaException as exception:
+            raise self._aborted(exception, topic) from None
+
     def commit(
         self,
         batches: Sequence[Batch],
         state: Iterable[StateWrite],
+        to: Destinations,
         *,
-        state_topic: str,
-        dead_letters: Topic,
-        keyed: Collection[str],
         offsets: list[TopicPartition],
         group: Any,
     ) -> None:
-        producer = self._producer
-        self._failed.clear()
-        topic, began = "", time.monotonic()
+        """`batches` are all of the transaction's, also those that were sent."""
+        producer, topic, began = self._producer, to.state_topic, time.monotonic()
         try:
-            producer.begin_transaction()
-            # Called by position, which is a good deal quicker than by keyword.
-            produce: Callable[..., None] = producer.produce
-            for batch in batches:
-                for topic, writes in batch.writes.items():
-                    partition = _KEY_DECIDES if topic in keyed else batch.partition
-                    for key, timestamp, headers, value in writes:
-                        produce(topic, value, key, partition, None, None, timestamp, headers)
-                topic, partition = dead_letters.name, batch.partition % dead_letters.partitions
-                for letter in batch.letters:
-                    produce(topic, letter.value, letter.key, partition, headers=letter.headers)
-            topic = state_topic
-            for write in state:
-                produce(topic, write.entry.model_dump_json(), write.key, write.partition)
-            topic = ""
-            # The group's coordinator refuses this from a worker that no longer owns the partitions.
-            _retrying(partial(_abandoning, partial(producer.send_offsets_to_transaction, offsets, group)))
-            _retrying(producer.commit_transaction)
-        except KafkaException as exception:
-            error = error_of(exception)
-            if error.fatal() or not (topic or error.txn_requires_abort()):
-                raise
-            if topic and error.code() != KafkaError._STATE:
-                self._failed[topic] = describe_error(exception)
-            _retrying(producer.abort_transaction)
-            failed, rebalanced = dict(self._failed), error.code() in _REBALANCED and not self._failed
-            if not rebalanced:
-                # A refused write leaves a gap in the producer's sequence numbers, which would fail
-                # a later transaction once it had waited out its time.
-                self.close()
-                self._connect()
-            raise Aborted(describe_error(exception), failed, rebalanced=rebalanced) from None
+            self.send(batches, to)
+            try:
+                for write in state:
+                    producer.produce(topic, write.entry.model_dump_json(), write.key, write.partition)
+                topic = ""
+                # The group's coordinator refuses this from a worker that no longer owns the partitions.
+                _retrying(partial(_abandoning, partial(producer.send_offsets_to_transaction, offsets, group)))
+                _retrying(producer.commit_transaction)
+            except KafkaException as exception:
+                raise self._aborted(exception, topic) from None
         finally:
+            self.is_open = False
             self._pace.note_commit(sum(batch.size for batch in batches), time.monotonic() - began)
 
+    def _aborted(self, exception: KafkaException, topic: str) -> Exception:
+        """Abort if the failure allows it, and return what to raise. `topic` was being written, if any was."""
+        error, self.is_open = error_of(exception), False
+        rebalanced = error.code() in _REBALANCED
+        if not rebalanced:
+            self._pace.send_late()
+        if error.fatal() or not (topic or error.txn_requires_abort()):
+            return exception
+        if topic and error.code() != KafkaError._STATE:
+            self._failed[topic] = describe_error(exception)
+        _retrying(self._producer.abort_transaction)
+        failed, rebalanced = dict(self._failed), rebalanced and not self._failed
+        if not rebalanced:
+            # A refused write leaves a gap in the producer's sequence numbers, which would fail
+            # a later transaction once it had waited out its time.
+            self.close()
+            self._connect()
+        return Aborted(describe_error(exception), failed, rebalanced=rebalanced)
+
     def close(self) -> None:
+        if self.is_open:
+            # Readers of the outputs would wait for it to time out.
+            with suppress(KafkaException):
+                self._producer.abort_transaction(1)
         self._producer.purge()
         self._producer.flush(1)
 

@@ -1,7 +1,9 @@
 """Keeps one contract running: whatever ends a session, another follows."""
 
 import threading
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from functools import cache
 
 import structlog
 from confluent_kafka import KafkaError, KafkaException
@@ -9,6 +11,7 @@ from confluent_kafka import KafkaError, KafkaException
 from gateway.cluster import describe_error, error_of
 from gateway.contract.model import Contract
 from gateway.logs import describe_exception
+from gateway.stream.membership import Membership
 from gateway.stream.pace import Pace
 from gateway.stream.session import Restart, Session, Settings
 from gateway.stream.state import StateTopic, UnreadableState
@@ -44,8 +47,7 @@ class Worker:
     def run(self) -> None:
         while not self._stopping.is_set():
             try:
-                with ExitStack() as resources:
-                    self._run_session(resources)
+                self._run_as_member()
             except Restart as restart:
                 log.info("contract_restarting", contract=self.contract.name, cause=str(restart))
                 self._stopping.wait(_FIRST_RETRY_S)
@@ -54,7 +56,18 @@ class Worker:
                 self._stopping.wait(self._retry_s)
                 self._retry_s = min(self._retry_s * 2, _MAX_RETRY_S)
 
-    def _run_session(self, resources: ExitStack) -> None:
+    def _run_as_member(self) -> None:
+        """A reload keeps the worker's place in the group, so that no partition moves."""
+        name, source = self.contract.name, self.contract.source
+        with ExitStack() as kept:
+            join = cache(
+                lambda: kept.enter_context(closing(Membership(self._settings.cluster, name, source)))
+            )
+            while not self._stopping.is_set():
+                with ExitStack() as resources:
+                    self._run_session(resources, join)
+
+    def _run_session(self, resources: ExitStack, join: Callable[[], Membership]) -> None:
         contract = self.contract
         identity = f"gateway.{contract.name}.{contract.source}.{self._settings.worker_id}"
         identity += f".{self._spare}" * bool(self._spare)
@@ -64,7 +77,7 @@ class Worker:
         session = Session(contract, self._settings, self.status, self._pace, resources)
         self.status.settled = True
         try:
-            session.connect(identity)
+            session.connect(identity, join)
         except KafkaException as exception:
             # A transaction cannot end while one of its partitions has no leader, and blocks its ID
             # until then. The group's generation fences workers, so another ID is just as safe.

@@ -13,7 +13,7 @@ from tests.support.rig import order, wait_for
 
 
 def batch(good, bad):
-    return [Batch(0, writes={"out": [None] * good}, missed=Counter(out=bad))]
+    return [Batch(0, written=Counter(out=good), missed=Counter(out=bad))]
 
 
 @pytest.mark.parametrize(
