@@ -29,6 +29,8 @@ _STAMPED = {"message.timestamp.type": "LogAppendTime"}
 _KAFKAS_JVM = ("-Xms1g", "-Xmx1g", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20")
 _SETUP = Setup(source_config=_STAMPED, broker_jvm_options=_KAFKAS_JVM)
 _TICK_S = 0.002
+# A broker compiles its transaction code for about this long, and meanwhile stalls for 50 ms at a time.
+_SETTLE_S = 15
 _COLUMNS = (
     ("records/s", "rate", "{:,}"),
     ("records", "records", "{:,}"),
@@ -51,19 +53,29 @@ class Plan:
 def run(
     workload: Workload, contenders: Sequence[Contender], plan: Plan, seed: int, progress: Progress
 ) -> dict[str, Any]:
-    count = max(plan.warm_up, plan.backlog) + sum(plan.rates) * plan.seconds
+    count = max(plan.warm_up, plan.backlog) + sum(plan.rates) * (_SETTLE_S + 2 * plan.seconds)
     progress(f"Generating {count:,} records")
     rows = []
     with Scratch() as folder:
         dataset = recent_dataset(workload, folder, count=count, seed=seed)
         for contender in contenders:
             rows += _steady(dataset, contender, plan, progress)
-            if contender.is_gateway:
-                rows += [_during_backfill(dataset, contender, plan, rate, progress) for rate in plan.rates]
-    for row in rows:
-        base = next(each for each in rows if each["rate"] == row["rate"])
-        row["p99_ratio"] = row["p99_ms"] / base["p99_ms"]
+        rows = [_over(row, next(each for each in rows if each["rate"] == row["rate"])) for row in rows]
+        for contender in (each for each in contenders if each.is_gateway):
+            for rate in plan.rates:
+                rows += _around_backfill(dataset, contender, plan, rate, progress)
     return report.heading("latency", workload.name, seed) | {"baseline": contenders[0].name, "results": rows}
+
+
+def _over(row: dict[str, Any], base: dict[str, Any]) -> dict[str, Any]:
+    return row | {"p99_ratio": row["p99_ms"] / base["p99_ms"]}
+
+
+def _settled(
+    stage: Stage, dataset: Dataset, pending: Iterator[Record], rate: int, seconds: int
+) -> dict[str, Any]:
+    _measure(stage, dataset, islice(pending, rate * min(_SETTLE_S, seconds)), rate, lambda: False)
+    return _measure(stage, dataset, islice(pending, rate * seconds), rate, lambda: False)
 
 
 def _steady(dataset: Dataset, contender: Contender, plan: Plan, progress: Progress) -> list[dict[str, Any]]:
@@ -73,28 +85,31 @@ def _steady(dataset: Dataset, contender: Contender, plan: Plan, progress: Progre
         feed(stage, islice(pending, min(plan.warm_up, contender.most_records)))
         for rate in plan.rates:
             progress(f"{contender.name}: {rate:,} records a second")
-            figures = _measure(stage, dataset, islice(pending, rate * plan.seconds), rate, lambda: False)
-            rows.append({"contender": contender.name} | figures)
+            rows.append({"contender": contender.name} | _settled(stage, dataset, pending, rate, plan.seconds))
         return rows
 
 
-def _during_backfill(
+def _around_backfill(
     dataset: Dataset, contender: Contender, plan: Plan, rate: int, progress: Progress
-) -> dict[str, Any]:
+) -> list[dict[str, Any]]:
     """Sending stops when the backfill ends, so that no record from calmer times is counted."""
     setup = replace(_SETUP, unexpanded=True)
     with staged(dataset.workload, contender, progress, setup) as stage, ThreadPoolExecutor(1) as pool:
         pending = dataset.records()
         progress(f"{contender.name}: {rate:,} records a second, during a backfill of {plan.backlog:,}")
         feed(stage, islice(pending, plan.backlog))
+        before = _settled(stage, dataset, pending, rate, plan.seconds)
         stage.expand()
-        # The restart is over once the new output has its first record.
+        # The reload is over once the new output has its first record.
         stage.await_first_record(stage.newest_output)
         # Each question takes the gateway's time, and the steady runs ask none.
         backfill = pool.submit(stage.await_backfill, 0.25)
         figures = _measure(stage, dataset, islice(pending, rate * plan.seconds), rate, backfill.done)
         backfill.result()
-        return {"contender": f"{contender.name}, backfilling"} | figures
+        return [
+            {"contender": f"{contender.name}, {when} a backfill"} | _over(each, before)
+            for when, each in (("before", before), ("during", figures))
+        ]
 
 
 def _measure(
@@ -179,6 +194,7 @@ def as_text(summary: dict[str, Any]) -> str:
     lines = [
         *report.table(summary, "contender", _COLUMNS),
         f"A ratio is the p99 over that of {summary['baseline']} at the same rate.",
+        "During a backfill, it is over that of the same gateway just before.",
         "The gateway and Kafka Streams have their default settings. Every good record arrived exactly once.",
         *report.too_brief(summary, "contender"),
     ]

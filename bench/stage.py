@@ -102,12 +102,8 @@ class Stage:
         return str(newest["topic"])
 
     def expand(self) -> None:
-        """Restart the gateway with its newest output, and return as that output's topic is made."""
-        self._child.stop()
-        del self._logs[self._child]
+        """Switch the newest output on, and return as the gateway makes its topic."""
         self._set_newest_state("live")
-        self._child = self._start(self.contender.command(self._launch))
-        self._processes = [psutil.Process(self._child.pid)]
         self._await(lambda: self.cluster.topic(self.newest_output) is not None, True)
 
     def _backfill_state(self) -> int | None:

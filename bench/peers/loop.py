@@ -12,7 +12,8 @@ from confluent_kafka import Consumer, KafkaException, Producer
 
 from bench.peers.protection import Protection
 
-BATCH_RECORDS = 2000
+# Few enough to stay in the processor's cache from reading to sending.
+BATCH_RECORDS = 256
 
 Convert = Callable[[bytes], tuple[bytes, bytes]]
 
@@ -42,7 +43,7 @@ def run(job: dict[str, Any], convert: Convert) -> None:
             "fetch.wait.max.ms": 100,
             # The default pauses for a second whenever the local queue fills.
             "fetch.queue.backoff.ms": 10,
-            "queued.min.messages": 30_000,
+            "queued.min.messages": 10_000,
         }
     )
     producer = Producer(
@@ -50,14 +51,17 @@ def run(job: dict[str, Any], convert: Convert) -> None:
             "bootstrap.servers": job["bootstrap"],
             "transactional.id": job["group"],
             "compression.type": "lz4",
-            "linger.ms": 50,
+            "linger.ms": 100,
+            "batch.size": 256 * 1024,
             "queue.buffering.max.messages": 1_000_000,
             "delivery.report.only.error": True,
         }
     )
     source, dead_letters = job["source"], job["dead_letters"]
     first_topic, second_topic = job["outputs"]
-    seal, produce = Protection(job["secret"]).seal, producer.produce
+    seal = Protection(job["secret"]).seal
+    # Called by position, which is quicker than by keyword.
+    produce: Callable[..., None] = producer.produce
 
     def write(messages: list[Any]) -> None:
         for message in messages:
@@ -73,8 +77,9 @@ def run(job: dict[str, Any], convert: Convert) -> None:
                 produce(dead_letters, seal(value), key, partition, headers=reasons)
                 continue
             timestamp = message.timestamp()[1]
-            produce(first_topic, first, key, partition, timestamp=timestamp, headers=headers)
-            produce(second_topic, second, key, partition, timestamp=timestamp, headers=headers)
+            produce(first_topic, first, key, partition, None, None, timestamp, headers)
+            produce(second_topic, second, key, partition, None, None, timestamp, headers)
+        producer.poll(0)
 
     producer.init_transactions()
     # Look the topics up now: librdkafka would otherwise do it up to a second after the first write.

@@ -102,8 +102,7 @@ class Lanes:
         chunk = min(math.ceil(budget.work_s * _CHUNK_PER_SECOND), _MAX_CHUNK)
         runs = _read(turn, reader, budget.wait_s, chunk, {p: lane.start for p, lane in open_.items()})
         # By the wall clock, a busy machine would get small transactions, which cost it the most.
-        deadline = time.thread_time() + budget.work_s
-        size, send_at, commit_by = 0, _MAX_CHUNK, math.inf
+        began, size, send_at, commit_by = time.thread_time(), 0, _MAX_CHUNK, math.inf
         while runs:
             for run in runs:
                 if lane := open_.get(partition := run.partition):
@@ -114,7 +113,7 @@ class Lanes:
                     if not self._extend(stretch, clip(run, lane.until)) or stretch.end == lane.until:
                         del open_[partition]
                     turn.records, size = turn.records + len(run.records), size + stretch.batch.size
-            if turn.records >= budget.records or size > budget.size or time.thread_time() > deadline:
+            if budget.is_spent(turn.records, size, time.thread_time() - began):
                 break
             if send and turn.records >= send_at:
                 if (now := time.monotonic()) > commit_by:

@@ -1,7 +1,7 @@
 """How much one turn of the loop takes on."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 _MAX_RECORDS = 20_000
 _MAX_BYTES = 16 * 2**20
@@ -26,6 +26,12 @@ class Budget:
     work_s: float
     records: float
     size: float
+    # A short turn goes on until it has so many.
+    least_records: int = 0
+
+    def is_spent(self, records: int, size: int, work_s: float) -> bool:
+        longest_s = self.work_s if records >= self.least_records else _LIVE_WORK_S
+        return records >= self.records or size > self.size or work_s > longest_s
 
 
 class Pace:
@@ -61,11 +67,12 @@ class Pace:
 
         `live_records` is how many the last turn had, or None if the source has been quiet.
         """
-        # Live outputs that are themselves far behind gain nothing from short turns.
-        if live_records is None or live_records >= _MAX_RECORDS * self.share / 4:
+        if live_records is None:
             return self._budget(0.005, _LIVE_WORK_S, allowance)
-        # Where commits are slow, the shortest turns would never catch up, and would save little.
-        return self._budget(0.001, min(max(_SHARED_WORK_S, self._commit_s / 5), _LIVE_WORK_S), allowance)
+        # Where commits are slow, the shortest turns would save little.
+        short_s = min(max(_SHARED_WORK_S, self._commit_s / 5), _LIVE_WORK_S)
+        # It must outrun the live records, or it would never reach them.
+        return replace(self._budget(0.001, short_s, allowance), least_records=2 * live_records)
 
     def _budget(self, wait_s: float, work_s: float, records: float) -> Budget:
         return Budget(

@@ -17,8 +17,8 @@ from gateway.stream.pace import Pace
 from gateway.stream.state import StateWrite
 
 TRANSACTION_TIMEOUT_S = 10
-# Larger ones compress hardly better, and leave the processor's cache while they fill.
-MAX_BATCH_BYTES = 128 * 1024
+# Larger ones compress no better, and take more memory while they fill.
+MAX_BATCH_BYTES = 256 * 1024
 _DELIVERY_TIMEOUT_S = 5
 _KEY_DECIDES = -1
 # These records were only dropped because another one failed.

@@ -1,3 +1,5 @@
+import pytest
+
 from gateway.stream.pace import Pace, memory_share
 
 
@@ -34,3 +36,19 @@ def test_a_catch_up_takes_short_turns_beside_live_records_unless_commits_are_slo
     assert (
         short < pace.catch_up(10**6, live_records=10).work_s < pace.catch_up(10**6, live_records=None).work_s
     )
+
+
+@pytest.mark.parametrize("live_per_second", [100, 10_000, 40_000, 80_000])
+@pytest.mark.parametrize("catch_up_cost_s", [5e-6, 2e-5])
+def test_a_catch_up_outruns_the_live_records_whenever_there_is_time_for_both(
+    live_per_second, catch_up_cost_s
+):
+    pace, live_cost_s, commit_s = Pace(), 2e-6, 0.01
+    live, gained = 0, 0
+    for _ in range(100):
+        budget, caught = pace.catch_up(10**6, live_records=live), 0
+        while not budget.is_spent(caught, 0, caught * catch_up_cost_s):
+            caught += 50
+        live = round(live_per_second * (caught * catch_up_cost_s + live * live_cost_s + commit_s))
+        gained += caught - live
+    assert (gained > 0) == (live_per_second * (live_cost_s + catch_up_cost_s) < 1)
