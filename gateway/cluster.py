@@ -104,6 +104,8 @@ class Cluster:
     def _config(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         return {
             "client.id": "gateway",
+            # A new client can wait half of this before it makes its second connection.
+            "reconnect.backoff.ms": 20,
             "reconnect.backoff.max.ms": 2000,
             # librdkafka would print its own lines on stderr; errors come through the callback.
             "log_level": 0,

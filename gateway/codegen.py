@@ -49,6 +49,7 @@ class Module:
     def build(self, name: str) -> Callable[..., Any]:
         """Compile every function and return the one called `name`."""
         self._namespace["__notes__"] = [note for block in self._functions for _, note in block.lines()]
+        self._namespace["__noted__"] = {}
         exec(compile(self.source(), _FILENAME, "exec"), self._namespace)
         function: Callable[..., Any] = self._namespace[name]
         return function
@@ -112,6 +113,10 @@ def failure_site(error: BaseException) -> tuple[list[str], FrameType | None]:
     while traceback:
         if traceback.tb_frame.f_code.co_filename == _FILENAME:
             frame = traceback.tb_frame
-            notes.append(frame.f_globals["__notes__"][traceback.tb_lineno - 1])
+            # Finding a line takes time by the length of its function.
+            noted, site = frame.f_globals["__noted__"], (frame.f_code.co_qualname, traceback.tb_lasti)
+            if site not in noted:
+                noted[site] = frame.f_globals["__notes__"][traceback.tb_lineno - 1]
+            notes.append(noted[site])
         traceback = traceback.tb_next
     return notes, frame

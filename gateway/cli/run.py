@@ -73,7 +73,7 @@ def run(
     role = supervised or Serving(
         host=host, port=port, access=http_access(host, allowed_hosts), workers=workers
     )
-    keys = configured_keys()
+    keys = supervised.keys if supervised else configured_keys()
     with reported_findings(folder):
         kept = supervised.files if supervised else None
         watched = WatchedFolder(folder, has_secret=keys is not None, start_from=kept)

@@ -220,9 +220,8 @@ class _Compiler:
         def violation(fault: ValueFault) -> tuple[Violation]:
             # An expression does not know which field it is mapped to, but its line does.
             field = fault.field or failure_site(fault)[0][0]
-            return (
-                Violation(stage=stage, rule=fault.rule, field=field, message=fault.message, outputs=topics),
-            )
+            found: tuple[Violation] = rejection(stage, fault.rule, fault.message, field, topics)[0]
+            return found
 
         body, passed = self._body, self._builder.module.name("valid")
         body.line(f"{passed} = False")

@@ -25,7 +25,7 @@ OVERHEAD_BYTES = 64 * 1024
 Payload: TypeAlias = Literal["original", "sealed", "pointer"]
 
 _PREFIX = "gateway.dlq."
-_PAYLOAD = _PREFIX + "payload"
+_PAYLOAD, _TIMESTAMP = _PREFIX + "payload", _PREFIX + "timestamp"
 _MAX_VIOLATIONS_BYTES = 48 * 1024
 _MAX_TEXT_CHARACTERS = 300
 _NONCE_BYTES = 12
@@ -49,8 +49,8 @@ _SEALED = fastavro.parse_schema(
 )
 
 
-# Not frozen, which would slow each dead letter.
-@dataclass(slots=True, kw_only=True)
+# Neither frozen nor by keyword, which would slow each dead letter.
+@dataclass(slots=True)
 class Envelope:
     key: bytes | None
     value: bytes | None
@@ -73,45 +73,35 @@ class DeadLetterWriter:
     """With `keys`, the whole original is sealed: tags cannot be applied to a record that does not decode."""
 
     def __init__(self, contract: str, keys: Keys | None) -> None:
-        self._contract = contract.encode()
-        self._key_id = keys.id.encode() if keys else b""
+        self._origin = (_PREFIX + "format", FORMAT_VERSION), (_PREFIX + "contract", contract.encode())
+        self._sealed: list[tuple[str, bytes | None]] = (
+            [(_PAYLOAD, b"sealed"), (_PREFIX + "key_id", keys.id.encode())] if keys else []
+        )
         self._cipher = _cipher(keys) if keys else None
 
     def write(
-        self,
-        original: Envelope | None,
-        *,
-        source: bytes,
-        timestamp: int,
-        violations: Sequence[Violation],
-        max_bytes: int,
+        self, original: Envelope | None, source: bytes, timestamp: int, reasons: Headers, max_bytes: int
     ) -> Envelope:
         """Falls back to a pointer at the source record when the original is unreadable or too large."""
-        notes: list[tuple[str, bytes | None]] = [
-            (SOURCE_HEADER, source),
-            (_PREFIX + "format", FORMAT_VERSION),
-            (_PREFIX + "contract", self._contract),
-            (_PREFIX + "timestamp", b"%d" % timestamp),
-            *_reasons(tuple(violations)),
-        ]
+        notes = [(SOURCE_HEADER, source), *self._origin, (_TIMESTAMP, b"%d" % timestamp), *reasons]
         if original and self._cipher is None:
-            headers = [*original_headers(original.headers), *notes, (_PAYLOAD, b"original")]
-            letter = Envelope(key=original.key, value=original.value, headers=headers)
-            if letter.size <= max_bytes:
-                return letter
+            kept = original_headers(original.headers)
+            letter = Envelope(original.key, original.value, [*kept, *notes, (_PAYLOAD, b"original")])
+            content_bytes = original.size
         elif original and self._cipher:
-            headers = [*notes, (_PAYLOAD, b"sealed"), (_PREFIX + "key_id", self._key_id)]
             packed = _pack(original)
             # A record that only fitted its topic compressed must be compressed before it is sealed.
             content = _PLAIN + packed if len(packed) < max_bytes // 2 else _DEFLATED + zlib.compress(packed)
             nonce = os.urandom(_NONCE_BYTES)
             letter = Envelope(
-                key=None, value=nonce + self._cipher.encrypt(nonce, content, source), headers=headers
+                None, nonce + self._cipher.encrypt(nonce, content, source), notes + self._sealed
             )
-            if letter.size <= max_bytes:
-                return letter
+            content_bytes = len(content)
+        # Measuring each header of each letter would take as long as the rest.
+        if original and (content_bytes + 2 * OVERHEAD_BYTES <= max_bytes or letter.size <= max_bytes):
+            return letter
         # Not a null value: consumers would take that for a tombstone.
-        return Envelope(key=None, value=b"", headers=[*notes, (_PAYLOAD, b"pointer")])
+        return Envelope(None, b"", [*notes, (_PAYLOAD, b"pointer")])
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -176,8 +166,8 @@ def _cipher(keys: Keys) -> AESGCM:
 
 
 @lru_cache(256)
-def _reasons(violations: tuple[Violation, ...]) -> Headers:
-    """A broken producer breaks each record in the same way."""
+def reasons_for(violations: tuple[Violation, ...]) -> Headers:
+    """Return the headers that say why a record is a dead letter."""
     missed = dict.fromkeys(topic for violation in violations for topic in violation.outputs)
     return (_PREFIX + "outputs", ",".join(missed).encode()), (_PREFIX + "violations", _describe(violations))
 

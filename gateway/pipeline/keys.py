@@ -1,7 +1,9 @@
 """The keys that derive from the operator's secret, one for each purpose."""
 
-import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.hmac import HMAC
 
 from gateway.pipeline.ciphertext import Keyring, TagKey, derive
 
@@ -17,29 +19,23 @@ class Keys:
         self._secret = secret.encode(errors="surrogateescape")
         # Tells secrets apart in headers and stored state without giving anything away.
         self.id = self.derive("id")[:4].hex()
-        self.hmac = _hmac_sha256(self.derive("hash"))
+        # Copying a keyed state takes a third of the time of keying one.
+        self._keyed_hmac = HMAC(self.derive("hash"), SHA256())
         self.with_previous: tuple[Keys, ...] = (self, *previous)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Keys, (self._secret.decode(errors="surrogateescape"), self.with_previous[1:])
 
     def derive(self, purpose: str, length: int = 32) -> bytes:
         return derive(self._secret, purpose, length)
+
+    def hmac(self, message: bytes) -> bytes:
+        state = self._keyed_hmac.copy()
+        state.update(message)
+        return state.finalize()
 
     def for_tag(self, tag: str) -> TagKey:
         return TagKey(tag, self.derive(f"tag/{tag}"))
 
     def keyring(self, tags: Iterable[str]) -> Keyring:
         return Keyring(each.for_tag(tag) for tag in sorted(tags) for each in self.with_previous)
-
-
-def _hmac_sha256(key: bytes) -> Callable[[bytes], bytes]:
-    """RFC 2104 with the key's two blocks hashed once. `hmac` redoes them, at twice the cost."""
-    inner_start, outer_start = (
-        hashlib.sha256(bytes(byte ^ pad for byte in key.ljust(64, b"\0"))).copy for pad in (0x36, 0x5C)
-    )
-
-    def digest(message: bytes) -> bytes:
-        inner, outer = inner_start(), outer_start()
-        inner.update(message)
-        outer.update(inner.digest())
-        return outer.digest()
-
-    return digest

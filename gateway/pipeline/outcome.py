@@ -22,6 +22,10 @@ class Violation:
     # False for a rule that only warns, and for drift.
     blocks: bool = True
 
+    def __hash__(self) -> int:
+        # Taken for each bad record. Hashing every field would be four times slower.
+        return hash(self.rule) ^ hash(self.field)
+
     def without(self, topic: str) -> "Violation | None":
         """Return what is left of this for a record that is not meant for `topic`."""
         outputs = tuple(each for each in self.outputs if each != topic)

@@ -71,7 +71,7 @@ class GatewayApp(faust.App):
             self.parts = [Reporter(role.socket_fd, self._report), self._contracts]
         elif role.workers > 1:
             self._fleet = Fleet([f"{settings.worker_id}-{number}" for number in range(role.workers)])
-            self.parts = [self._endpoints(role.access), Supervisor(folder, self._fleet)]
+            self.parts = [self._endpoints(role.access), Supervisor(folder, self._fleet, settings.keys)]
         else:
             self._contracts = RunningContracts(folder, settings)
             self._fleet = Fleet([settings.worker_id])

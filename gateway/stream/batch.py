@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import cramjam
 
 from gateway.cluster import Topic
-from gateway.pipeline.dead_letter import DeadLetterWriter, Envelope
+from gateway.pipeline.dead_letter import DeadLetterWriter, Envelope, reasons_for
 from gateway.pipeline.framing import SOURCE_HEADER, forwarded_headers, last_header, lineage
 from gateway.pipeline.keys import Keys
 from gateway.pipeline.outcome import Headers, Outcome, Violation, rejection
@@ -171,27 +171,27 @@ class Transformer:
             self._report(rows, violations, batch)
 
     def _report(self, rows: list[Row], violations: list[tuple[Violation, ...]], batch: Batch) -> None:
+        # A broken producer breaks each record in the same way.
+        causes = {}
         for found, count in Counter(filter(None, violations)).items():
             for violation in found:
                 batch.violations[violation] += count
-            for topic in {topic for violation in found if violation.blocks for topic in violation.outputs}:
-                batch.missed[topic] += count
+            if blocking := tuple(violation for violation in found if violation.blocks):
+                batch.missed.update({topic: count for violation in blocking for topic in violation.outputs})
+                reasons = reasons_for(blocking)
+                causes[found] = reasons, (blocking[0].stage, blocking[0].rule) != ("identify", "bad-header")
+                batch.invalid += count
+                batch.size += count * (Envelope(None, None, reasons).size + _RECORD_OVERHEAD_BYTES)
+        max_bytes = self._topics[self.pipeline.contract.dead_letters].max_record_bytes
         for (key, timestamp, outgoing, _, record), found in compress(
             zip(rows, violations, strict=True), violations
         ):
-            if not (blocking := [violation for violation in found if violation.blocks]):
-                continue
-            readable = blocking[0].rule != "bad-header" or blocking[0].stage != "identify"
-            letter = self._letters.write(
-                Envelope(key=key, value=record.value(), headers=record.headers() or ()) if readable else None,
-                source=outgoing[-1][1] or b"",
-                timestamp=timestamp,
-                violations=blocking,
-                max_bytes=self._topics[self.pipeline.contract.dead_letters].max_record_bytes,
-            )
-            batch.letters.append(letter)
-            batch.invalid += 1
-            batch.size += letter.size
+            if cause := causes.get(found):
+                reasons, is_readable = cause
+                original = Envelope(key, record.value(), record.headers() or ()) if is_readable else None
+                source = outgoing[-1][1] or b""
+                batch.letters.append(self._letters.write(original, source, timestamp, reasons, max_bytes))
+                batch.size += original.size if original else 0
 
 
 def _size(write: Write) -> int:

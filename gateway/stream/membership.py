@@ -41,7 +41,7 @@ class Membership:
         self._consumer.subscribe([source], on_assign=self._gain, on_revoke=self._give_up, on_lost=self._lose)
 
     def _gain(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        self._let_go()
+        self._let_go_if_fenced(consumer)
         at_end = [TopicPartition(each.topic, each.partition, OFFSET_END) for each in partitions]
         consumer.incremental_assign(at_end)
         consumer.pause(at_end)
@@ -49,12 +49,17 @@ class Membership:
 
     def _give_up(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         """No one else gets them before the next generation, which fences us, so they go on until then."""
-        self._let_go()
-        self._leaving, self._leaving_proof = list(partitions), consumer.consumer_group_metadata()
+        self._let_go_if_fenced(consumer)
+        self._leaving += partitions
+        self._leaving_proof = consumer.consumer_group_metadata()
 
     def _lose(self, _consumer: Consumer, partitions: list[TopicPartition]) -> None:
         self._leaving += partitions
         self._let_go()
+
+    def _let_go_if_fenced(self, consumer: Consumer) -> None:
+        if self._leaving and consumer.consumer_group_metadata() != self._leaving_proof:
+            self._let_go()
 
     def _let_go(self) -> None:
         while self._leaving:
@@ -69,8 +74,7 @@ class Membership:
         while (event := self._consumer.poll(0)) is not None:
             if (error := event.error()) and (error.fatal() or error.code() in _DENIED):
                 raise KafkaException(error)
-        if self._leaving and self._consumer.consumer_group_metadata() != self._leaving_proof:
-            self._let_go()
+        self._let_go_if_fenced(self._consumer)
         # A broker does not check a proof that names no member.
         return proof if is_member and self.owned == before else None
 

@@ -36,6 +36,7 @@ from gateway.stream.transaction import MAX_BATCH_BYTES, Aborted, Committer, Dest
 
 _SURVEY_EVERY_S = 2.0
 _IDLE_WAIT_S = 0.1
+_UNASSIGNED_WAIT_S = 0.025
 # Less than it takes to delete a topic, make it again and have a client find it.
 _IDENTIFY_EVERY_S = 0.05
 _LIVE_LATELY_S = 1.0
@@ -218,7 +219,10 @@ class Session:
         return pair
 
     def _move(self, proof: Any) -> None:
-        if not self._ledgers and self._pending:
+        if not self._ledgers:
+            # Partitions that come are paused until they are loaded, so look for them often.
+            time.sleep(0 if self._pending else _UNASSIGNED_WAIT_S)
+            self._live.aim({})
             return
         # The catch-up goes first, so that a live record waits for one of its turns at most.
         behind = bool(self._lanes_of(self._ledgers, live=False)) and self._catch_up_allowance() >= 1

@@ -83,13 +83,18 @@ def settled_offsets(redrives: Iterable[Redriven], source: str) -> dict[tuple[int
     return settled
 
 
+def _undeleted(entries: dict[str, bytes | None]) -> dict[str, bytes]:
+    return {key: value for key, value in entries.items() if value is not None}
+
+
 class StateTopic:
     def __init__(self, cluster: Cluster, contract_name: str) -> None:
         self._cluster = cluster
         self.name = f"_gateway_state.{contract_name}"
+        self._ledger_entries: dict[str, bytes | None] = {}
         self._requests: dict[str, Request] = {}
         self._redrives: dict[str, Redriven] = {}
-        self._requests_read = self._redrives_read = 0
+        self._ledgers_read = self._requests_read = self._redrives_read = 0
 
     def ensure(self, replication: int) -> Topic:
         topic = self._cluster.ensure_topic(self.name, partitions=3, replication=replication, config=_CONFIG)
@@ -104,13 +109,13 @@ class StateTopic:
         ends = partial(self._cluster.end_offsets, self.name, [LEDGERS])
         return self.exists() and ends(stable=True) != ends()
 
-    def entries(self, partition: int, start: int | None = None) -> tuple[dict[str, bytes], int]:
+    def _latest(self, partition: int, start: int) -> tuple[dict[str, bytes | None], int]:
         """Return the latest value of each key from `start` on, and the offset to go on from."""
-        latest, end = {}, start or 0
+        latest, end = {}, start
         for run in read_partition(self._cluster, self.name, partition, start):
             latest.update({record.key(): record.value() for record in run.records})
             end = run.end
-        return {key.decode(): value for key, value in latest.items() if value is not None}, end
+        return {key.decode(): value for key, value in latest.items()}, end
 
     def parse(self, adapter: TypeAdapter[T], key: str, value: bytes) -> T:
         try:
@@ -120,8 +125,10 @@ class StateTopic:
             raise UnreadableState(message) from None
 
     def ledgers(self) -> dict[str, dict[int, Ledger]]:
-        """Return the ledger of each source and partition."""
-        entries, _ = self.entries(LEDGERS)
+        """Return the ledger of each source and partition. Later calls read only what is new."""
+        latest, self._ledgers_read = self._latest(LEDGERS, self._ledgers_read)
+        self._ledger_entries |= latest
+        entries = _undeleted(self._ledger_entries)
         ledgers: dict[str, dict[int, Ledger]] = {}
         for key, value in entries.items():
             kind, _, place = key.partition("/")
@@ -135,15 +142,17 @@ class StateTopic:
 
     def requests(self) -> list[Request]:
         """Return every request, oldest first. Later calls read only what is new."""
-        entries, end = self.entries(REQUESTS, self._requests_read)
-        self._requests |= {key: self.parse(_REQUEST, key, value) for key, value in entries.items()}
+        entries, end = self._latest(REQUESTS, self._requests_read)
+        self._requests |= {
+            key: self.parse(_REQUEST, key, value) for key, value in _undeleted(entries).items()
+        }
         self._requests_read = end
         return list(self._requests.values())
 
     def redrives(self) -> list[Redriven]:
         """Return what redrives have done so far. Later calls read only what is new."""
-        entries, end = self.entries(REDRIVES, self._redrives_read)
-        for key, value in entries.items():
+        entries, end = self._latest(REDRIVES, self._redrives_read)
+        for key, value in _undeleted(entries).items():
             entry = self.parse(_REDRIVEN, key, value)
             if entry.restarted:
                 self._redrives = {name: _after(entry, earlier) for name, earlier in self._redrives.items()}

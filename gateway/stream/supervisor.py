@@ -1,7 +1,8 @@
 """`--workers N`: keeps worker processes running, and hears their reports.
 
 A worker is this same command again, told by a variable to serve nothing and to report on a socket. On
-that socket it is first given the files of the running contracts, since the folder may hold refused ones.
+that socket it is first given the running contracts' files and the keys: the folder may hold refused
+contracts by now, and the secret's file another secret.
 """
 
 import asyncio
@@ -17,6 +18,7 @@ import structlog
 from mode import Service
 
 from gateway.local.process import Child
+from gateway.pipeline.keys import Keys
 from gateway.stream.reload import Files, WatchedFolder
 from gateway.stream.services import follow
 from gateway.web.fleet import Fleet, Member
@@ -41,6 +43,7 @@ class Assignment:
     worker_id: str
     socket_fd: int
     files: Files
+    keys: Keys | None
 
 
 def assignment() -> Assignment | None:
@@ -49,7 +52,7 @@ def assignment() -> Assignment | None:
     if not worker_id:
         return None
     with open(int(descriptor), "rb", closefd=False) as channel:
-        return Assignment(worker_id, int(descriptor), pickle.load(channel))
+        return Assignment(worker_id, int(descriptor), *pickle.load(channel))
 
 
 class Reporter(Service):
@@ -72,8 +75,9 @@ class Reporter(Service):
 
 
 class Supervisor(Service):
-    def __init__(self, folder: WatchedFolder, fleet: Fleet) -> None:
+    def __init__(self, folder: WatchedFolder, fleet: Fleet, keys: Keys | None) -> None:
         super().__init__()
+        self._keys = keys
         self._folder = folder
         self._fleet = fleet
         self._processes: set[Child] = set()
@@ -117,7 +121,7 @@ class Supervisor(Service):
             member.pid = child.pid
             log.info("worker_started", worker=member.id, pid=child.pid)
             try:
-                await _hear(member, ours, self._folder.adopted)
+                await _hear(member, ours, pickle.dumps((self._folder.adopted, self._keys)))
             except TimeoutError:
                 log.error("worker_hung", worker=member.id, pid=child.pid)
             finally:
@@ -131,11 +135,11 @@ class Supervisor(Service):
         await asyncio.gather(*self._keepers)
 
 
-async def _hear(member: Member, channel: socket.socket, files: Files) -> None:
+async def _hear(member: Member, channel: socket.socket, given: bytes) -> None:
     """Return when the worker's process ends."""
     reader, writer = await asyncio.open_connection(sock=channel, limit=_MAX_REPORT_BYTES)
     try:
-        writer.write(pickle.dumps(files))
+        writer.write(given)
         # A line with no end is what a killed worker leaves.
         while (line := await asyncio.wait_for(reader.readline(), _HUNG_S)).endswith(b"\n"):
             member.hear(Report.model_validate_json(line), now_ms())

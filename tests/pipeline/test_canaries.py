@@ -8,7 +8,7 @@ import pytest
 from gateway.contract.load import read_contracts
 from gateway.migration.protected_view import ProtectedView
 from gateway.migration.rehearse_examples import Redactor
-from gateway.pipeline.dead_letter import DeadLetterWriter, Envelope
+from gateway.pipeline.dead_letter import DeadLetterWriter, Envelope, reasons_for
 from gateway.pipeline.reframing import framer
 from gateway.registry.interface import RegisteredSchema
 from gateway.schema.codecs import compile_encoder
@@ -167,9 +167,7 @@ def test_tagged_values_stay_hidden_and_others_arrive_equal(tmp_path, seed):
                     found = pipeline.process(value, b"k", headers, 0)[0]
                 except IndexError:  # The damage changed the schema's ID.
                     continue
-                letter = letters.write(
-                    original, source=b"raw/0/0", timestamp=0, violations=found, max_bytes=10**6
-                )
+                letter = letters.write(original, b"raw/0/0", 0, reasons_for(found), 10**6)
                 assert_hidden(secrets, letter)
                 assert_hidden(["canary"], (found, validator.judge(Candidate(value=value, headers=headers))))
             assert_hidden(

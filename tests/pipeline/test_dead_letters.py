@@ -3,7 +3,13 @@ from random import Random
 
 import pytest
 
-from gateway.pipeline.dead_letter import DeadLetterWriter, Envelope, UnreadableDeadLetter, read_dead_letter
+from gateway.pipeline.dead_letter import (
+    DeadLetterWriter,
+    Envelope,
+    UnreadableDeadLetter,
+    read_dead_letter,
+    reasons_for,
+)
 from gateway.pipeline.keys import Keys
 from gateway.pipeline.outcome import Violation
 from tests.support.offline import KEYS
@@ -35,7 +41,7 @@ STORED = Envelope(
 
 def write(original, keys, violations=(VIOLATION,)):
     writer = DeadLetterWriter("c", keys)
-    return writer.write(original, source=b"raw/2/7", timestamp=5, violations=violations, max_bytes=100_000)
+    return writer.write(original, b"raw/2/7", 5, reasons_for(tuple(violations)), 100_000)
 
 
 def test_a_stored_letter_opens():

@@ -12,8 +12,9 @@ import pytest
 from confluent_kafka.schema_registry import SchemaRegistryClient, SchemaRegistryError
 
 from gateway.local.process import Child
+from gateway.pipeline.keys import Keys
 from tests.registry.support import call
-from tests.support.rig import order, wait_for
+from tests.support.rig import SECRET, header, order, wait_for
 from tests.web.support import TOKEN, samples
 
 BYTES = {"Content-Type": "application/octet-stream"}
@@ -101,18 +102,21 @@ def test_workers_share_the_work_and_a_dead_one_is_replaced(rig):
     assert rig.log().count('"clean": true') == 3
 
 
-def test_a_worker_starts_again_with_the_last_good_contracts(rig):
+def test_a_worker_starts_again_with_the_last_good_contracts_and_the_same_secret(rig, tmp_path):
     rig.create_source()
-    rig.start("--workers", "2")
+    (secret := tmp_path / "secret").write_text(rig.environment.pop("GATEWAY_SECRET"))
+    rig.start("--workers", "2", GATEWAY_SECRET_FILE=str(secret))
     first = pids(rig)
     shutil.rmtree(rig.folder)
+    secret.write_text("another secret, which only a whole restart may take up")
     wait_for(lambda: rig.get("/status")["reload_problem"])
 
     for pid in first:
         os.kill(pid, signal.SIGKILL)
     rig.send(b"junk")
 
-    rig.wait_for_records(rig.dlq, 1, timeout_s=60)
+    (letter,) = rig.wait_for_records(rig.dlq, 1, timeout_s=60)
+    assert header(letter, "gateway.dlq.key_id") == Keys(SECRET).id
     assert [each["restarts"] for each in rig.get("/status")["workers"]] == [1, 1]
 
 

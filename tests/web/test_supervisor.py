@@ -19,7 +19,10 @@ async def test_it_starts_another_and_is_not_ready(monkeypatch, script):
     monkeypatch.setattr(supervisor, "_HUNG_S", 0.5)
     fleet = Fleet(["only"])
 
-    async with supervisor.Supervisor(WatchedFolder(ORDERS, has_secret=True), fleet), asyncio.timeout(20):
+    async with (
+        supervisor.Supervisor(WatchedFolder(ORDERS, has_secret=True), fleet, None),
+        asyncio.timeout(20),
+    ):
         while not fleet.members[0].restarts:
             await asyncio.sleep(0.05)
 
