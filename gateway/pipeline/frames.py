@@ -10,7 +10,7 @@ from gateway.contract.framings import LAYOUTS, Framing, Layout
 from gateway.pipeline import framing as confluent
 from gateway.pipeline.framing import APICURIO_MESSAGE_HEADER, Part, last_header
 from gateway.pipeline.outcome import Headers
-from gateway.schema.avro.binary import encode_long, read_int
+from gateway.schema.avro.binary import encode_long, read_unsigned
 from gateway.schema.codecs import at_indexes
 from gateway.schema.identifiers import NativeId, NativeKind, SchemaId
 from gateway.schema.model import Schema, SchemaError
@@ -165,11 +165,9 @@ def possible_payloads(key: bytes) -> list[bytes]:
 
 def _read_varint(data: bytes, start: int) -> tuple[int, int]:
     try:
-        signed, end = read_int(data, start)
+        return read_unsigned(data, start)
     except IndexError:
         raise ValueFault("truncated", "the data is too short to name a message") from None
-    # Avro's reader undoes a zigzag that these numbers never had.
-    return (signed << 1) ^ (signed >> 63), end
 
 
 def varint(number: int) -> bytes:

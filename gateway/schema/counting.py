@@ -4,7 +4,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from gateway.schema.avro.binary import MAX_ITEMS, read_long, too_many_items
+from gateway.schema.avro.binary import MAX_ITEMS, read_unsigned, too_many_items
 from gateway.schema.avro.reader import compile_skipper
 from gateway.schema.model import Schema
 from gateway.schema.values import ValueFault
@@ -45,11 +45,11 @@ def _in_protobuf(schema: Schema, data: bytes, start: int) -> int:
         while pending and count <= MAX_ITEMS:
             message, at, end = pending.pop()
             while at < end and count <= MAX_ITEMS:
-                tag, at = _unsigned(data, at)
+                tag, at = read_unsigned(data, at)
                 field, kind, count = message.fields_by_number.get(tag >> 3), tag & 7, count + 1
                 length = {_FIXED_64: 8, _FIXED_32: 4}.get(kind, 0)
                 if kind in (_VARINT, _SIZED):
-                    number, at = _unsigned(data, at)
+                    number, at = read_unsigned(data, at)
                     length = number if kind == _SIZED else 0
                 if field and kind == _SIZED and field.message_type:
                     pending.append((field.message_type, at, at + length))
@@ -70,8 +70,3 @@ def _packed(field: Any, content: bytes) -> int:
     if kind == "float" or kind.endswith("fixed32"):
         return len(content) // 4
     return len(content.translate(None, _CONTINUING_BYTES))
-
-
-def _unsigned(data: bytes, at: int) -> tuple[int, int]:
-    zigzag, end = read_long(data, at)
-    return (zigzag << 1) ^ (zigzag >> 63), end

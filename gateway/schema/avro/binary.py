@@ -49,6 +49,12 @@ def read_int(data: bytes, position: int) -> tuple[int, int]:
     return number, end
 
 
+def read_unsigned(data: bytes, position: int) -> tuple[int, int]:
+    """Read Protobuf's plain varint, which is Avro's without the zigzag."""
+    signed, end = read_long(data, position)
+    return (signed << 1) ^ (signed >> 63), end
+
+
 def read_extent(data: bytes, position: int) -> tuple[int, int]:
     """Return where the length at `position` has its last byte, and where its content ends."""
     length, start = read_long(data, position)
