@@ -93,13 +93,30 @@ class Stage:
         self._logs[child] = log
         return child
 
-    def _set_newest_state(self, state: str) -> str:
+    @contextmanager
+    def _versions(self) -> Iterator[Any]:
+        """Yield the contract's versions, and then save what was changed in them."""
         path = self._launch.contract / "contract.yaml"
         document = YAML().load(path)
-        newest = document["versions"][max(document["versions"])]
-        newest["state"] = state
+        yield document["versions"]
         YAML().dump(document, path)
+
+    def _set_newest_state(self, state: str) -> str:
+        with self._versions() as versions:
+            newest = versions[max(versions)]
+            newest["state"] = state
         return str(newest["topic"])
+
+    def set_rule(self, name: str, check: str) -> None:
+        """Give the first version this rule, and return once the gateway runs with it."""
+
+        def starts() -> int:
+            return self._logs[self._child].read_text().count("contract_started")
+
+        before = starts()
+        with self._versions() as versions:
+            versions[min(versions)]["rules"][name] = check
+        self._await(starts, before + 1)
 
     def expand(self) -> None:
         """Switch the newest output on, and return as the gateway makes its topic."""
@@ -121,14 +138,14 @@ class Stage:
     def await_backfill(self, interval_s: float = POLL_INTERVAL_S) -> None:
         await_reading(self._backfill_state, 0, self._logs, interval_s)
 
-    def run_verify(self, *flags: str) -> int:
-        """Run `gateway migrate verify`, and return how many source records it proved."""
+    def run_command(self, group: str, name: str, *flags: str, exit_code: int = 0) -> Any:
+        """Run a `gateway` command on the contract, and return its report."""
         options = ["--bootstrap", self._launch.bootstrap, "--registry", "embedded", "--format", "json"]
-        command = [*GATEWAY, "migrate", "verify", str(self._launch.contract), *options, *flags]
+        command = [*GATEWAY, group, name, str(self._launch.contract), *options, *flags]
         done = subprocess.run(command, env=environment(), cwd=ROOT, capture_output=True, text=True)
-        if done.returncode:
-            raise BenchError(f"verify ended with exit code {done.returncode}:\n{done.stdout}{done.stderr}")
-        return int(json.loads(done.stdout)["source_records"])
+        if done.returncode != exit_code:
+            raise BenchError(f"{name} ended with exit code {done.returncode}:\n{done.stdout}{done.stderr}")
+        return json.loads(done.stdout)
 
     def _start_gateway(self) -> Child:
         child = self._start(self.contender.command(self._launch))
