@@ -98,9 +98,22 @@ class Comparer:
         self._opened = keys.keyring(output.policies).comparable if keys and encrypts else lambda value: value
         self._read_expected = {each: output_reader(each) for each in output.by_event}
         self._output = output
+        # The last two frames, expected and found, that named the same schema with no help from headers.
+        self._alike = b"", b""
         self._reader = lru_cache(MAX_COMPILED_SCHEMAS)(self._compile)
 
     def differences(self, expected: Write, found: Write) -> list[str]:
+        wanted, value = expected[3], found[3]
+        ours, theirs = self._alike
+        same_envelope = expected[:3] == found[:3]
+        if (
+            same_envelope
+            and ours
+            and wanted
+            and wanted.startswith(ours)
+            and value == theirs + wanted[len(ours) :]
+        ):
+            return []
         parts = []
         if expected[0] != found[0]:
             parts.append("key")
@@ -108,7 +121,6 @@ class Comparer:
             parts.append("timestamp")
         if expected[2] != found[2] and self._headers(expected[2]) != self._headers(found[2]):
             parts.append("headers")
-        wanted, value = expected[3], found[3]
         if wanted is None or value is None:
             return parts if wanted is value else [*parts, "value"]
         output, wanted_start = self._pipeline.written(self._output, wanted)
@@ -121,6 +133,8 @@ class Comparer:
         except (ValueFault, SchemaError):
             return [*parts, "schema"]
         if same_schema and wanted[wanted_start:] == value[start:]:
+            if same_envelope and value is found[3]:
+                self._alike = wanted[:wanted_start], value[:start]
             return parts
         try:
             left = self._opened(self._read_expected[output](wanted, wanted_start))

@@ -150,10 +150,7 @@ def read_dead_letter(stored: Envelope) -> DeadLetter:
             offset=source[2],
             timestamp=int(notes["timestamp"]),
             outputs=tuple(filter(None, notes["outputs"].decode().split(","))),
-            violations=tuple(
-                Violation(**(entry | {"outputs": tuple(entry["outputs"])}))
-                for entry in json.loads(notes["violations"])
-            ),
+            violations=_violations_in(notes["violations"]),
             payload=cast(Payload, notes["payload"].decode()),
             stored=stored,
         )
@@ -161,6 +158,12 @@ def read_dead_letter(stored: Envelope) -> DeadLetter:
         raise UnreadableDeadLetter("its headers are damaged") from None
 
 
+@lru_cache(256)
+def _violations_in(header: bytes) -> tuple[Violation, ...]:
+    return tuple(Violation(**(entry | {"outputs": tuple(entry["outputs"])})) for entry in json.loads(header))
+
+
+@lru_cache(16)
 def _cipher(keys: Keys) -> AESGCM:
     return AESGCM(keys.derive("dead-letter"))
 

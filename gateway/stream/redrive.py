@@ -205,10 +205,11 @@ class Job:
         transformer((topic,)).transform(records, scratch)
         # Cutover searches on the lineage header, so it must never decrease within a partition.
         position = lineage(self.request.source, self.partition, cursor)
-        offsets = []
+        offsets, writes = [], []
         for key, timestamp, (*headers, (_, origin)), value in scratch.writes[topic]:
             marked = [*headers, (ORIGIN_HEADER, origin), (SOURCE_HEADER, position)]
-            batch.add(topic, [(key, timestamp, marked, value)])
+            writes.append((key, timestamp, marked, value))
             offsets.append(int((origin or b"").rpartition(b"/")[2]))
+        batch.add(topic, writes)
         self._left[STILL_FAILING] += len(records) - len(offsets)
         return offsets
