@@ -44,6 +44,10 @@ class Batch:
     missed: Counter[str] = field(default_factory=Counter)
     size: int = 0
 
+    @property
+    def has_writes(self) -> bool:
+        return bool(self.letters) or any(self.writes.values())
+
     def add(self, topic: str, writes: Sequence[Write]) -> None:
         self.writes.setdefault(topic, []).extend(writes)
         self.written[topic] += len(writes)

@@ -28,7 +28,7 @@ _CHUNK_PER_SECOND = 50_000
 # So many records and their writes stay in the processor's cache from reading to sending.
 _MAX_CHUNK = 256
 # Well inside a transaction's timeout, however little of the processor a contract gets.
-_LONGEST_OPEN_S = 1.0
+_LONGEST_TURN_S = 1.0
 _STALL_RETRY_S = 1.0
 
 log = structlog.get_logger()
@@ -102,7 +102,8 @@ class Lanes:
         chunk = min(math.ceil(budget.work_s * _CHUNK_PER_SECOND), _MAX_CHUNK)
         runs = _read(turn, reader, budget.wait_s, chunk, {p: lane.start for p, lane in open_.items()})
         # By the wall clock, a busy machine would get small transactions, which cost it the most.
-        began, size, send_at, commit_by = time.thread_time(), 0, _MAX_CHUNK, math.inf
+        began, size, send_at = time.thread_time(), 0, _MAX_CHUNK
+        end_by = time.monotonic() + _LONGEST_TURN_S
         while runs:
             for run in runs:
                 if lane := open_.get(partition := run.partition):
@@ -113,14 +114,12 @@ class Lanes:
                     if not self._extend(stretch, clip(run, lane.until)) or stretch.end == lane.until:
                         del open_[partition]
                     turn.records, size = turn.records + len(run.records), size + stretch.batch.size
-            if budget.is_spent(turn.records, size, time.thread_time() - began):
+            if budget.is_spent(turn.records, size, time.thread_time() - began) or time.monotonic() > end_by:
                 break
-            if send and turn.records >= send_at:
-                if (now := time.monotonic()) > commit_by:
-                    break
+            # Without a write, a cursor may not have moved, and nothing would commit the transaction.
+            if send and turn.records >= send_at and any(each.has_writes for each in unsent.values()):
                 send(unsent.values())
                 unsent, send_at = {}, turn.records + _MAX_CHUNK
-                commit_by = min(commit_by, now + _LONGEST_OPEN_S)
             runs = _read(turn, reader, 0, chunk)
         return turn
 

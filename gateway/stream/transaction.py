@@ -20,9 +20,13 @@ TRANSACTION_TIMEOUT_S = 10
 # Larger ones compress no better, and take more memory while they fill.
 MAX_BATCH_BYTES = 256 * 1024
 _DELIVERY_TIMEOUT_S = 5
+# A transaction that is still being filled after this long could time out before its commit.
+_OVERDUE_S = TRANSACTION_TIMEOUT_S - 2
 _KEY_DECIDES = -1
 # These records were only dropped because another one failed.
 _PURGED = (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT)
+# A fenced producer raises the first, or the second if it has delivery reports to give too.
+_FATAL = (KafkaException, SystemError)
 _REBALANCED = (KafkaError.ILLEGAL_GENERATION, KafkaError.REBALANCE_IN_PROGRESS)
 
 
@@ -49,7 +53,7 @@ class Committer:
     def __init__(self, cluster: Cluster, transactional_id: str, batch_bytes: int, pace: Pace) -> None:
         self.batch_bytes = batch_bytes
         self._pace = pace
-        self.is_open = False
+        self.is_open, self._opened_at = False, 0.0
         self._failed: dict[str, str] = {}
         failed = self._failed
 
@@ -83,8 +87,17 @@ class Committer:
         self._producer = self._new_producer()
         self._producer.init_transactions(TRANSACTION_TIMEOUT_S)
 
+    def _reconnect(self) -> None:
+        self.close()
+        self._connect()
+
     def send(self, batches: Iterable[Batch], to: Destinations) -> None:
         """Move what the batches hold into the transaction, which begins if need be."""
+        if self.is_open and time.monotonic() - self._opened_at > _OVERDUE_S:
+            # The broker would refuse its writes, as if the outputs were at fault, or fence the producer.
+            self._pace.send_late()
+            self._reconnect()
+            raise Aborted(f"the transaction took over {_OVERDUE_S} s to fill", {}, rebalanced=False)
         # Called by position, which is a good deal quicker than by keyword.
         produce: Callable[..., None] = self._producer.produce
         topic = ""
@@ -92,7 +105,7 @@ class Committer:
             if not self.is_open:
                 self._failed.clear()
                 self._producer.begin_transaction()
-                self.is_open = True
+                self.is_open, self._opened_at = True, time.monotonic()
             for batch in batches:
                 for topic, writes in batch.writes.items():
                     partition = _KEY_DECIDES if topic in to.keyed else batch.partition
@@ -149,17 +162,18 @@ class Committer:
         if not rebalanced:
             # A refused write leaves a gap in the producer's sequence numbers, which would fail
             # a later transaction once it had waited out its time.
-            self.close()
-            self._connect()
+            self._reconnect()
         return Aborted(describe_error(exception), failed, rebalanced=rebalanced)
 
     def close(self) -> None:
         if self.is_open:
+            self.is_open = False
             # Readers of the outputs would wait for it to time out.
-            with suppress(KafkaException):
+            with suppress(*_FATAL):
                 self._producer.abort_transaction(1)
-        self._producer.purge()
-        self._producer.flush(1)
+        with suppress(*_FATAL):
+            self._producer.purge()
+            self._producer.flush(1)
 
 
 def end_earlier_transaction(cluster: Cluster, transactional_id: str) -> None:

@@ -1,6 +1,7 @@
 """With a backlog, records are sent while their transaction is still being filled."""
 
 import threading
+import time
 
 import pytest
 from confluent_kafka import KafkaError, KafkaException
@@ -8,7 +9,8 @@ from confluent_kafka import KafkaError, KafkaException
 from gateway.contract.load import load_contracts
 from gateway.pipeline.framing import prefix
 from gateway.pipeline.keys import Keys
-from gateway.registry.interface import RegisteredSchema
+from gateway.registry.interface import RegisteredSchema, RegistryUnavailable
+from gateway.stream.batch import Transformer
 from gateway.stream.reader import Reader
 from gateway.stream.session import Settings
 from gateway.stream.transaction import Committer
@@ -116,3 +118,56 @@ def test_a_halt_leaves_not_even_an_aborted_record(rig, start):
 
     wait_for(lambda: any(ledger.setup.holds for ledger in worker.status.ledgers.values()))
     assert [rig.cluster.end_offsets(topic, [0]) for topic in (rig.v1, rig.v2, rig.dlq)] == [{0: 0}] * 3
+
+
+def test_a_registry_outage_at_the_head_of_a_backlog_only_stalls_its_partition(rig, start, committers):
+    attempts = []
+
+    def fail_twice(identifier):
+        attempts.append(identifier)
+        if len(attempts) <= 2:
+            raise RegistryUnavailable("it is down")
+
+    rig.send(*[GOOD] * RECORDS)
+    start(WatchedRegistry(fail_twice))
+
+    rig.assert_exactly_once()
+    assert (len(attempts), len(committers)) == (3, 1)
+
+
+def test_a_trickle_after_a_backlog_does_not_keep_a_transaction_open(rig, start, committers, monkeypatch):
+    open_reads, read = [], Reader.read
+
+    def read_as_on_a_busy_machine(reader, wait_s, most=500):
+        if reader.topic == rig.raw and committers[-1].is_open and not worker.status.written:
+            open_reads.append(time.sleep(0.1))
+            most = 1
+        return read(reader, wait_s, most)
+
+    monkeypatch.setattr(Reader, "read", read_as_on_a_busy_machine)
+    rig.send(*[GOOD] * RECORDS)
+    worker = start()
+
+    rig.assert_exactly_once()
+    assert 0 < len(open_reads) < 15
+    assert (worker.status.aborted, len(committers)) == (0, 1)
+
+
+def test_records_that_outlast_their_transaction_cost_no_session_and_hold_no_output(
+    rig, start, committers, monkeypatch, capsys
+):
+    slow, transform = [], Transformer.transform
+
+    def transform_slowly(transformer, records, batch):
+        if committers[-1].is_open and not slow:
+            slow.append(time.sleep(13))
+        transform(transformer, records, batch)
+
+    monkeypatch.setattr(Transformer, "transform", transform_slowly)
+    rig.send(*[GOOD] * RECORDS)
+    start()
+
+    rig.assert_exactly_once()
+    log = "".join(capsys.readouterr())
+    assert slow
+    assert "_held" not in log, log
