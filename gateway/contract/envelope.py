@@ -6,10 +6,13 @@ from hashlib import sha256
 
 from gateway.contract.diagnostics import Diagnostic
 from gateway.contract.document import ContractDocument, ShortDocument
+from gateway.contract.events import event_document
 from gateway.contract.framings import LAYOUTS, Framing, read_alike
 from gateway.contract.model import Contract, KeySchema, Output
+from gateway.contract.places import Place
 from gateway.contract.schema_files import load_schema
 from gateway.contract.source import Spot
+from gateway.contract.tags import CHANGE_ROWS, places_at
 from gateway.schema.codecs import index_bytes
 from gateway.schema.identifiers import record_name
 from gateway.schema.model import Schema
@@ -26,6 +29,8 @@ def with_envelope(contract: Contract, document: ContractDocument | ShortDocument
         framing = document.key.framing or contract.source_framing
         contract = replace(contract, key=KeySchema(schema=loaded[0], files=loaded[1], framing=framing))
         _check_key(contract)
+        for event in contract.by_event:
+            _check_key_fields(event, event_document(document, event.event))
     for output in contract.outputs:
         for each in output.by_event:
             _check_output(each)
@@ -51,6 +56,33 @@ def _check_key(contract: Contract) -> None:
             )
         if key.framing != "none" and version.subjects != "topic" and not record_name(key.schema):
             _report_nameless(spot)
+
+
+def _check_key_fields(contract: Contract, document: ContractDocument | ShortDocument) -> None:
+    """A tombstone has no payload, so at run time nothing shows that its key holds a protected value."""
+    assert contract.key is not None
+    key = Place(contract.key.schema.type)
+    paths = {leaf.path for leaf in key.leaves() if leaf.path and not leaf.tags}
+    for output in contract.outputs:
+        version, stated = output.version, document.versions[output.version.number]
+        if version.state == "retired" or version.envelope_tags.key or "$key" in stated.not_personal:
+            continue
+        found = [
+            (leaf.path.removeprefix(row), leaf.tags)
+            for leaf in Place(version.type).leaves()
+            for row in ("", *(f"{name}." for name in CHANGE_ROWS))
+        ]
+        for path, tags in stated.tags.items():
+            places = places_at(key, path) if path.startswith("**.") else ()
+            found += [(leaf.path, frozenset(tags)) for place in places for leaf in place.leaves()]
+        for path, held in found:
+            if path in paths and any(output.policies.get(tag, "keep") != "keep" for tag in held):
+                (version.spot / "tags").report(
+                    "tag-lost",
+                    f"the key has the protected field {path} too, and a tombstone would give it away",
+                    f"add '$key: [{', '.join(sorted(held))}]' to the tags, or list $key under 'not_personal'",
+                )
+                break
 
 
 def _check_output(output: Output) -> None:

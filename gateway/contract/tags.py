@@ -38,6 +38,8 @@ _Steps: TypeAlias = tuple[str, ...]
 _TagRecord: TypeAlias = Callable[[Record, _Steps, frozenset[str]], Record | None]
 
 REDACTED = "[redacted]"
+# Where a change event has its row.
+CHANGE_ROWS = ("before", "after")
 _HEADER_PREFIX = "$headers."
 _BLANKS: dict[str, Any] = {
     "null": None,
@@ -92,7 +94,8 @@ def apply_tags(root: Type, declared: Mapping[str, list[str]], spot: Spot) -> tup
             fix = f"write '**.{path}' to tag {', '.join(dict.fromkeys(deeper))}" if deeper else ""
             fix = fix or suggest(path, known, "use a path such as customer.email, items[].note or **.email")
             (spot / path).report("unmatched-tag-path", f"the path {path!r} matches no field", fix)
-    _check_every_use_is_tagged(root, spot)
+    if _check_every_use_is_tagged(root, spot):
+        _check_every_spelling_is_tagged(root, spot)
     return root, EnvelopeTags(key=key, headers=headers)
 
 
@@ -162,18 +165,47 @@ def _tagged_field(member: Field, steps: _Steps, tags: frozenset[str], tag_record
     return replace(member, type=inner) if inner else None
 
 
-def _check_every_use_is_tagged(root: Type, spot: Spot) -> None:
+def _check_every_use_is_tagged(root: Type, spot: Spot) -> bool:
     tagged: dict[tuple[str, str], str] = {}
     untagged: dict[tuple[str, str], str] = {}
     for leaf in Place(root).leaves():
         if not leaf.path.endswith(MAP_KEY):
             (tagged if leaf.tags else untagged).setdefault(leaf.owner, leaf.path)
     for owner in tagged.keys() & untagged.keys():
-        spot.report(
-            "partly-tagged-type",
-            f"{tagged[owner]} is tagged, but {untagged[owner]}, the same field of {owner[0]}, is not",
-            f"tag '**.{owner[1]}', or give {untagged[owner]} a tag of its own with the policy 'keep'",
-        )
+        _report_partly_tagged(spot, owner, tagged[owner], untagged[owner])
+    return tagged.keys().isdisjoint(untagged)
+
+
+def _check_every_spelling_is_tagged(root: Type, spot: Spot) -> None:
+    """JSON Schema needs no name for a type, and converters spell one out at each use."""
+    records = {each.name: each for each in reachable(root) if isinstance(each, Record) and each.is_json}
+    names = {name: frozenset(each.fields) for name, each in records.items()}
+    uses: dict[tuple[object, ...], list[Place]] = {}
+    for leaf in Place(root).leaves() if records else ():
+        if (record := records.get(leaf.owner[0])) and not leaf.path.endswith(MAP_KEY):
+            # One object or a list of them, and a row before or after a change, are the same thing.
+            steps = tuple(
+                "" if step in CHANGE_ROWS else step for step in split_path(leaf.path) if step != "[]"
+            )
+            for alike in filter(None, (steps, record.title)):
+                uses.setdefault((alike, names[record.name], leaf.owner[1]), []).append(leaf)
+    reported = set()
+    for leaves in uses.values():
+        # The branches of a choice share a path, and may well differ in their tags.
+        tagged = dict.fromkeys(leaf.path for leaf in leaves if leaf.tags)
+        missed = next((leaf for leaf in leaves if tagged and leaf.path not in tagged), None)
+        if missed and missed.path not in reported:
+            reported.add(missed.path)
+            owner = records[missed.owner[0]].title or "the object", missed.owner[1]
+            _report_partly_tagged(spot, owner, next(iter(tagged)), missed.path)
+
+
+def _report_partly_tagged(spot: Spot, owner: tuple[str, str], tagged: str, untagged: str) -> None:
+    spot.report(
+        "partly-tagged-type",
+        f"{tagged} is tagged, but {untagged}, the same field of {owner[0]}, is not",
+        f"tag '**.{owner[1]}', or give {untagged} a tag of its own with the policy 'keep'",
+    )
 
 
 def tags_in_use(root: Type, envelope: EnvelopeTags) -> dict[str, str]:

@@ -67,7 +67,7 @@ def tagged_names(stated: Mapping[int, VersionDocument], outputs: Sequence[Output
     for output in outputs:
         for place in Place(output.version.type).walk():
             for member in place.type.fields.values() if isinstance(place.type, Record) else ():
-                if _hides(output, member.tags | member.item_tags):
+                if _hides(output, place.tags | member.tags | member.item_tags):
                     names.add(_as_pattern(member.name))
         for path, tags in stated[output.version.number].tags.items():
             *parents, last = split_path(path) or [""]

@@ -15,10 +15,12 @@ from gateway.contract.places import MAP_KEY, Place
 from gateway.contract.tags import split_path
 from gateway.pipeline.builder import Builder, demand_of
 from gateway.pipeline.decoding import Decode, Decoding, drift, partial_decoder, tolerant_decoder
+from gateway.pipeline.giveaways import emit_check, refusal_code, visible_text
 from gateway.pipeline.keys import Keys
+from gateway.pipeline.left_behind import LeftBehind
 from gateway.pipeline.outcome import Outcome, Route, Stage, Violation, rejection
 from gateway.pipeline.outputs import json_checker, output_encoder, published_schema
-from gateway.pipeline.protection import Protection, refuse_exposure, suspects, visible_text
+from gateway.pipeline.protection import Protection
 from gateway.pipeline.symbols import Composite, Local, Patched, Symbol
 from gateway.schema.avro.reader import READ_ERRORS, compile_skipper, explain
 from gateway.schema.codecs import require_readable
@@ -45,6 +47,9 @@ class _State:
     valid: str
     # The policy of each leaf that was protected before it came.
     applied: Mapping[str, str]
+    version: Version
+    # The state that it was migrated from.
+    before: "_State | None" = None
 
 
 def compile_route(
@@ -171,7 +176,7 @@ class _Compiler:
         with self._stage(self._find_drift(resolution), "decode", self._topics) as valid:
             value = self._builder.convert(body, self._builder.input, version.type, "", resolution)
         applied = self._applied(version, self._writer.type)
-        states = {version.number: _State(value=value, valid=valid, applied=applied)}
+        states = {version.number: _State(value=value, valid=valid, applied=applied, version=version)}
         self._check_rules(version, states[version.number], self._topics)
 
         numbers = list(self._contract.versions)
@@ -250,7 +255,7 @@ class _Compiler:
                 body.line(f"{self._constant(check)}({value.code(WHOLE)})")
         marks = {to: {state.applied.get(path) for path in paths} for to, paths in migration.copies.items()}
         applied = {to: mark for to, each in marks.items() if len(each) == 1 and (mark := each.pop())}
-        migrated = _State(value=value, valid=valid, applied=applied)
+        migrated = _State(value=value, valid=valid, applied=applied, version=versions[new], before=state)
         self._check_rules(versions[new], migrated, topics)
         return migrated
 
@@ -275,6 +280,10 @@ class _Compiler:
         with self._stage(state.valid, "protect", (output.topic,)) as protected:
             protection = Protection(output, self._keys, state.applied)
             value = self._protect(state.value, Place(output.version.type), protection, output)
+            while self._contract.protects and (old := state.before):
+                left = LeftBehind(output, old.version, state.version, old.applied)
+                left.emit(self._body, old.value, Place(old.version.type))
+                state = old
             if is_avro:
                 self._body.line(f"{result} = {self._builder.encode(value, target.prefix)}")
         if not is_avro:
@@ -315,18 +324,15 @@ class _Compiler:
                 if protection.changes(inner)
             }
             return Patched(value, changed)
-        tags = self._constant(output.version.envelope_tags)
-        refuse = f"{self._constant(refuse_exposure)}(%s, key, headers, {tags})"
         if type_ == STRING:
             clear = value.code(WHOLE)
             protected, suspect = self._protect_text(value, place, protection, output)
-            body.line(f"if {suspect}: " + refuse % f"[({clear}, {self._constant(place.path)})]")
+            seen = f"[({clear}, {self._constant(place.path)})]"
+            body.line(f"if {suspect}: {refusal_code(module, seen, output)}")
             return protected
         hidden = self._shared_block.assign("[]")
         result = self._hide(body, value, place, protection, hidden, splice=is_avro)
-        body.line(
-            f"if visible and (seen := {self._constant(suspects)}({hidden}, visible)): " + refuse % "seen"
-        )
+        emit_check(body, hidden, output)
         return result
 
     def _hide(

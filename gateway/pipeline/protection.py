@@ -1,33 +1,24 @@
 """Applies an output's policies to tagged values."""
 
-import json
 from collections.abc import Callable, Iterator, Mapping
-from decimal import Decimal
 from typing import Any, TypeAlias
 from uuid import UUID
 
 from gateway.contract.document import Policy
-from gateway.contract.model import ENCRYPTING, EnvelopeTags, Output
+from gateway.contract.model import ENCRYPTING, Output
 from gateway.contract.places import MAP_KEY, Place
 from gateway.contract.tags import REDACTED, blank
 from gateway.pipeline.ciphertext import PREFIX, encryptor
-from gateway.pipeline.frames import possible_payloads, varint
-from gateway.pipeline.framing import forwarded_headers, names_key_schema
+from gateway.pipeline.framing import names_key_schema
 from gateway.pipeline.keys import Keys
 from gateway.pipeline.outcome import Headers
-from gateway.schema.avro.binary import encode_bytes, encode_long
 from gateway.schema.logical import Convert
 from gateway.schema.types import BYTES, LONG, NULL, Array, Map, Record, Type, Union, logical_name, reachable
-from gateway.schema.values import Branch, ValueFault
+from gateway.schema.values import Branch
 
 # Takes a value, and a list to which it adds each clear value that it hides, with its path.
 Protect: TypeAlias = Callable[[Any, list[tuple[Any, str]]], Any]
 ProtectEnvelope: TypeAlias = Callable[[bytes | None, Headers], tuple[bytes | None, Headers]]
-
-_BACKSLASH = ord("\\")
-# Short values, such as a country code, equal some header by chance too often.
-_MIN_EXPOSED_HEADER_BYTES = 6
-_MANY, _START = 1000, 12
 
 
 def mask(text: str) -> str:
@@ -187,91 +178,3 @@ def _encrypting_once(keys: Keys, output: Output, tags: frozenset[str]) -> Callab
     encrypt = encryptor(tag_keys, deterministic=output.policy(tags) == "encrypt-deterministic")
     is_ours = keys.keyring(output.policies).opens
     return lambda content: content if content.startswith(PREFIX) and is_ours(content) else encrypt(content)
-
-
-def visible_text(key: bytes | None, headers: Headers | None) -> str:
-    """Everything that `refuse_exposure` looks at, for a quick first test. `in` is slow on bytes."""
-    parts = [key or b""]
-    # A backslash in a JSON key can spell a value with other bytes than its own.
-    if key and _BACKSLASH in key:
-        parts += [leaf for body in possible_payloads(key) for leaf in _json_leaves(body)]
-    for _, value in headers or ():
-        if value:
-            parts.append(value)
-    return b"".join(parts).decode("utf-8", "replace")
-
-
-def suspects(hidden: list[tuple[Any, str]], visible: str) -> list[tuple[Any, str]]:
-    """Leave out the texts that are nowhere in `visible`."""
-    if min(len(hidden), len(visible)) > _MANY:
-        # A search for each would take time by the product of the two. One pass finds how any of them starts.
-        starts = {value[:_START] for value, _ in hidden if type(value) is str}
-        found = starts.intersection(
-            visible[at : at + size] for size in set(map(len, starts)) for at in range(len(visible))
-        )
-        return [each for each in hidden if type(each[0]) is not str or each[0][:_START] in found]
-    return [each for each in hidden if type(each[0]) is not str or each[0] in visible]
-
-
-def refuse_exposure(
-    hidden: list[tuple[Any, str]], key: bytes | None, headers: Headers | None, tags: EnvelopeTags
-) -> None:
-    """Raise ValueFault if an untagged key or header holds a value that is hidden in the payload."""
-    in_headers = {
-        content
-        for name, content in forwarded_headers(headers or ())
-        if content and len(content) >= _MIN_EXPOSED_HEADER_BYTES and name not in tags.headers
-    }
-    key = None if tags.key else key
-    for value, path in hidden if key or in_headers else ():
-        for text, avro in _spellings(value):
-            if key and _key_holds(key, text, avro):
-                raise ValueFault("exposed-in-key", "the key holds this protected value: tag $key", path)
-            if text in in_headers:
-                message = "a header holds this protected value: tag $headers.NAME"
-                raise ValueFault("exposed-in-header", message, path)
-
-
-def _spellings(value: Any) -> list[tuple[bytes, bytes]]:
-    """Return the text and the Avro encoding of each leaf that could serve as a key."""
-    kind = type(value)
-    if kind is str or kind is bytes:
-        content = value.encode() if kind is str else value
-        return [(content, encode_bytes(content))] if content else []
-    if kind is int:
-        return [(b"%d" % value, encode_long(value))]
-    if kind is Decimal or kind is float:
-        return [(str(value).encode(), b"")]
-    inner = (
-        [value.value] if kind is Branch else value.values() if kind is dict else value if kind is list else ()
-    )
-    return [spelling for each in inner for spelling in _spellings(each)]
-
-
-def _key_holds(key: bytes, text: bytes, avro: bytes) -> bool:
-    """Whether the key is the value, in any of the usual key serializers' spellings."""
-    if key == text:
-        return True
-    is_number = not avro.endswith(text)
-    if is_number and len(key) in (4, 8) and b"%d" % int.from_bytes(key, "big", signed=True) == text:
-        return True
-    encodings = [avro, varint(int(text) % 2**64) if is_number else varint(len(text)) + text] if avro else []
-    for body in possible_payloads(key):
-        # A short encoding turns up inside another field by chance, and a short number is any text's.
-        if any(len(each) >= _MIN_EXPOSED_HEADER_BYTES and each in body for each in encodings):
-            return True
-        # Protobuf has the first field's tag before the value, and perhaps a message index.
-        tag = b"\x08" if is_number else b"\n"
-        alone = encodings and body in (encodings[0], tag + encodings[1], b"\0" + tag + encodings[1])
-        if alone and not (body is key and (is_number or key[:1] > b"\x1f")):
-            return True
-        if (text in body or b"\\" in body) and text in _json_leaves(body):
-            return True
-    return False
-
-
-def _json_leaves(key: bytes) -> list[bytes]:
-    try:
-        return [text for text, _ in _spellings(json.loads(key))] if key[:1] in (b'"', b"{", b"[") else []
-    except (ValueError, RecursionError):
-        return []

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from gateway.cel import Expression
 from gateway.contract.events import names_of
 from gateway.contract.model import Contract, Version
+from gateway.contract.places import Place
+from gateway.contract.renames import field_numbers
 from gateway.schema.codecs import can_read, is_meant_for, same_shape, with_message_of
 from gateway.schema.identifiers import record_name
 from gateway.schema.model import Schema
@@ -70,13 +72,31 @@ def version_of(contract: Contract, writer: Schema, revisions: Mapping[int, Seque
         return readers[0] if len(readers) == 1 else next(same_format, default)
     # Most Protobuf and JSON schemas can read each other, by ignoring what differs. So the nearest wins.
     written = _fields(writer)
-    return min(
+    nearest = min(
         readers,
         key=lambda v: (
             v.when is not None,
             not is_meant_for(reader=v.schema, writer=writer),
             len(_fields(v.schema) ^ written),
         ),
+    )
+    # Even if that version cannot read the record: a dead letter is better than a protected value let out.
+    return next((each for each in versions if _would_lose_tags(writer, each, nearest)), nearest)
+
+
+def _would_lose_tags(writer: Schema, meant: Version, taken: Version) -> bool:
+    """Whether the writer has a Protobuf field that `meant` tags, and `taken` reads as an untagged other."""
+    if writer.format != "PROTOBUF" or record_name(meant.schema) != record_name(writer):
+        return False
+    written, own, read = (field_numbers(each.type) for each in (writer, meant, taken))
+    tagged = {
+        numbers
+        for leaf in Place(meant.type).leaves()
+        if leaf.tags and (numbers := own.get(leaf.path)) and numbers == written.get(leaf.path)
+    }
+    return any(
+        not leaf.tags and (numbers := read.get(leaf.path)) in tagged and numbers != written.get(leaf.path)
+        for leaf in Place(taken.type).leaves()
     )
 
 

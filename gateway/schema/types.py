@@ -130,6 +130,8 @@ class Record:
     open: bool = False
     # A closed JSON object refuses undeclared properties. Other formats' records drop them.
     is_json: bool = False
+    # What a JSON schema calls it, if anything. Unlike names, titles can repeat.
+    title: str | None = None
 
 
 Named: TypeAlias = Fixed | Enum | Record

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from gateway.schema.jsonschema.graph import ASSERTIONS, Node, closure, map_subschemas, rewrite, tags_on
+from gateway.schema.jsonschema.graph import ASSERTIONS, TAGS, Node, closure, map_subschemas, rewrite, tags_on
+from gateway.schema.jsonschema.stray_tags import content_tags, unread_tags
 from gateway.schema.model import SchemaError
 
 # The first draft that has each keyword, and the last.
@@ -18,6 +19,8 @@ _UNTIL = {"additionalItems": 2019}
 
 
 def to_latest(root: Node, warnings: list[str], obstacles: list[SchemaError]) -> Node:
+    obstacles += unread_tags(root)
+
     def restate(node: Node, _: None, copy: Callable[[Node, None], Node]) -> dict[str, Any]:
         ignored = _ignored(node)
         if ignored:
@@ -27,7 +30,10 @@ def to_latest(root: Node, warnings: list[str], obstacles: list[SchemaError]) -> 
             warnings.append(f"{said}, at {where}")
             if tags_on(closure(node.children(ignored))):
                 obstacles.append(node.error(f"{said}, and so the tags there; name a later draft in $schema"))
-        return map_subschemas(_respelled(_effective(node)), lambda _steps, child: copy(child, None))
+        keywords = _respelled(_effective(node))
+        if inside := content_tags(node):
+            keywords[TAGS] = [*node.get(TAGS, ()), *inside]
+        return map_subschemas(keywords, lambda _steps, child: copy(child, None))
 
     return rewrite(root, None, restate)
 

@@ -29,6 +29,10 @@ def link(root: Source, references: Sequence[Source]) -> Node:
     return _Linker().link(root, references)
 
 
+def pointer_tokens(pointer: str) -> list[str]:
+    return [token.replace("~1", "/").replace("~0", "~") for token in pointer.split("/")[1:]]
+
+
 def _join(base: str, reference: str) -> str:
     try:
         return urljoin(base, reference) if reference else base
@@ -137,9 +141,8 @@ class _Linker:
 
     def _pointed_at(self, resource: Node, pointer: str) -> Node | None:
         source, value = resource.source, resource.source.document
-        tokens = [token.replace("~1", "/").replace("~0", "~") for token in pointer.split("/")[1:]]
         steps: Steps = ()
-        for token in (*resource.steps, *tokens):
+        for token in (*resource.steps, *pointer_tokens(pointer)):
             try:
                 step = int(token) if isinstance(value, list) else token
                 value, steps = value[step], (*steps, step)

@@ -168,7 +168,7 @@ class Shapes:
         key = frozenset(filter(_describes_object, sure)), frozenset(filter(_describes_object, every))
         if key not in self._records:
             self._records[key] = Record(
-                unique_name(name, self._names), open=not _is_closed(sure), is_json=True
+                unique_name(name, self._names), open=not _is_closed(sure), is_json=True, title=_title(sure)
             )
             self._unfilled.append((self._records[key], sure, every))
         return self._records[key]
