@@ -33,6 +33,10 @@ from confluent_kafka.cimpl import NewPartitions, NewTopic
 REQUEST_TIMEOUT_S = 10.0
 _REPEAT_LOG_S = 30.0
 _LOOK_AGAIN_S = 0.5
+# A new client can wait half of this before it makes its second connection.
+_QUICK_RECONNECT_MS = 20
+# While no broker answers, a consumer tries twice in this time, and never backs off.
+_CONSUMER_RECONNECT_MS = 100
 
 log = structlog.get_logger()
 T = TypeVar("T")
@@ -101,11 +105,10 @@ class Cluster:
         # The last failed login or TLS handshake, with its time.
         self._refusals: deque[tuple[float, KafkaError]] = deque(maxlen=1)
 
-    def _config(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+    def _config(self, settings: Mapping[str, Any], reconnect_ms: int = _QUICK_RECONNECT_MS) -> dict[str, Any]:
         return {
             "client.id": "gateway",
-            # A new client can wait half of this before it makes its second connection.
-            "reconnect.backoff.ms": 20,
+            "reconnect.backoff.ms": reconnect_ms,
             "reconnect.backoff.max.ms": 2000,
             # librdkafka would print its own lines on stderr; errors come through the callback.
             "log_level": 0,
@@ -116,8 +119,11 @@ class Cluster:
             **settings,
         }
 
-    def consumer(self, settings: Mapping[str, Any] | None = None) -> Consumer:
-        """Return a `read_committed` consumer that never commits or moves by itself."""
+    def consumer(self, settings: Mapping[str, Any] | None = None, *, brief: bool = False) -> Consumer:
+        """Return a `read_committed` consumer that never commits or moves by itself.
+
+        A `brief` one starts sooner, and must not be kept through an outage.
+        """
         defaults = {
             "group.id": "gateway.reader",
             "enable.auto.commit": False,
@@ -128,7 +134,8 @@ class Cluster:
             "fetch.wait.max.ms": 100,
             "fetch.queue.backoff.ms": 10,
         }
-        return Consumer(self._config({**defaults, **(settings or {})}))
+        reconnect_ms = _QUICK_RECONNECT_MS if brief else _CONSUMER_RECONNECT_MS
+        return Consumer(self._config({**defaults, **(settings or {})}, reconnect_ms))
 
     def producer(self, settings: Mapping[str, Any] | None = None) -> Producer:
         return Producer(self._config({"enable.idempotence": True, **(settings or {})}))

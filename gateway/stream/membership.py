@@ -10,8 +10,8 @@ from typing import Any
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
 
-from gateway.cluster import Cluster
-from gateway.stream.reader import STALL_TIMEOUT_S
+from gateway.cluster import Cluster, error_of
+from gateway.stream.reader import HANGING_ADVICE, STALL_TIMEOUT_S
 
 
 def group_of(contract_name: str) -> str:
@@ -20,7 +20,7 @@ def group_of(contract_name: str) -> str:
 
 class Membership:
     def __init__(self, cluster: Cluster, contract_name: str, source: str) -> None:
-        self._source = source
+        self._source, self._group = source, group_of(contract_name)
         # Each owned partition's tenure: one that is lost and won again must be loaded again.
         self.owned: dict[int, int] = {}
         self._tenures = count()
@@ -29,7 +29,7 @@ class Membership:
         self._leaving_proof: Any = None
         self._consumer = cluster.consumer(
             {
-                "group.id": group_of(contract_name),
+                "group.id": self._group,
                 "partition.assignment.strategy": "cooperative-sticky",
                 "session.timeout.ms": 6000,
                 "heartbeat.interval.ms": 500,
@@ -80,13 +80,20 @@ class Membership:
 
     def await_earlier_owner(self, partitions: Iterable[int]) -> None:
         """Return once no earlier owner's transaction can still commit: offsets are only given then."""
-        if wanted := [TopicPartition(self._source, partition) for partition in partitions]:
-            for answer in self._consumer.committed(wanted, STALL_TIMEOUT_S):
+        wanted = [TopicPartition(self._source, partition) for partition in partitions]
+        try:
+            for answer in self._consumer.committed(wanted, STALL_TIMEOUT_S) if wanted else ():
                 if answer.error:
                     raise KafkaException(answer.error)
+        except KafkaException as exception:
+            if (code := error_of(exception).code()) not in _UNSETTLED:
+                raise
+            problem = f"the offsets of the group {self._group} did not come; {HANGING_ADVICE}"
+            raise KafkaException(KafkaError(code, problem)) from None
 
     def close(self) -> None:
         self._consumer.close()
 
 
+_UNSETTLED = (KafkaError._TIMED_OUT, KafkaError.UNSTABLE_OFFSET_COMMIT)
 _DENIED = (KafkaError.GROUP_AUTHORIZATION_FAILED, KafkaError.INVALID_SESSION_TIMEOUT)

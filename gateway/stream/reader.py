@@ -16,6 +16,7 @@ from gateway.pipeline.outcome import Headers
 CHUNK_RECORDS = 500
 # A scan gives up after this long with no progress. It outlasts an abandoned transaction of ours.
 STALL_TIMEOUT_S = 30.0
+HANGING_ADVICE = "if this lasts, look for a transaction that never ended: kafka-transactions.sh find-hanging"
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +35,7 @@ class OffsetGone(KafkaException):
 
 
 class Reader:
-    def __init__(self, cluster: Cluster, topic: str, share: float = 1.0) -> None:
+    def __init__(self, cluster: Cluster, topic: str, share: float = 1.0, *, brief: bool = False) -> None:
         """`share` scales what it fetches ahead. A larger batch of records still arrives, alone."""
         self.topic = topic
         fetch_bytes = max(int(2**20 * share), 2**16)
@@ -48,7 +49,8 @@ class Reader:
                 # Only because the client wants it no higher than that.
                 "message.max.bytes": fetch_bytes,
                 "max.partition.fetch.bytes": fetch_bytes // 4,
-            }
+            },
+            brief=brief,
         )
         self._next: dict[int, int] = {}
         self._looked_up = False
@@ -115,9 +117,8 @@ class Reader:
                     deadline = time.monotonic() + STALL_TIMEOUT_S
             self.aim(pending)
             if time.monotonic() > deadline:
-                raise KafkaException(
-                    KafkaError(KafkaError._TIMED_OUT, f"reading {self.topic} made no progress")
-                )
+                problem = f"reading {self.topic} made no progress; {HANGING_ADVICE}"
+                raise KafkaException(KafkaError(KafkaError._TIMED_OUT, problem))
 
     def close(self) -> None:
         self._consumer.close()
@@ -135,7 +136,7 @@ def read_partition(cluster: Cluster, topic: str, partition: int, start: int | No
     first = cluster.first_offsets(topic, [partition])[partition]
     end = cluster.end_offsets(topic, [partition])[partition]
     if max(first, start or 0) < end:
-        with closing(Reader(cluster, topic)) as reader:
+        with closing(Reader(cluster, topic, brief=True)) as reader:
             yield from reader.scan({partition: (max(first, start or 0), end)})
 
 

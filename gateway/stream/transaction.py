@@ -88,7 +88,7 @@ class Committer:
         self._producer.init_transactions(TRANSACTION_TIMEOUT_S)
 
     def _reconnect(self) -> None:
-        self.close()
+        self._abandon()
         self._connect()
 
     def send(self, batches: Iterable[Batch], to: Destinations) -> None:
@@ -166,6 +166,11 @@ class Committer:
         return Aborted(describe_error(exception), failed, rebalanced=rebalanced)
 
     def close(self) -> None:
+        self._abandon()
+        # Its threads and connections would last until a full garbage collection, which is rare.
+        del self._producer
+
+    def _abandon(self) -> None:
         if self.is_open:
             self.is_open = False
             # Readers of the outputs would wait for it to time out.

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from pathlib import Path
 
 import pytest
 from confluent_kafka import KafkaError, KafkaException
@@ -171,3 +172,24 @@ def test_records_that_outlast_their_transaction_cost_no_session_and_hold_no_outp
     log = "".join(capsys.readouterr())
     assert slow
     assert "_held" not in log, log
+
+
+def test_a_reload_leaves_no_producer_behind(rig, start, committers):
+    def threads():
+        return len(list(Path("/proc/self/task").iterdir()))
+
+    def reload():
+        sessions, written = len(committers), worker.status.written[rig.v1]
+        worker.replace(load_contracts(rig.folder)[0])
+        wait_for(lambda: len(committers) > sessions)
+        rig.send(GOOD)
+        wait_for(lambda: worker.status.written[rig.v1] > written)
+
+    worker = start()
+    wait_for(lambda: committers)
+    reload()
+    before = threads()
+    for _ in range(5):
+        reload()
+
+    assert threads() < before + 5

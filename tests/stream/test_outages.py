@@ -1,18 +1,24 @@
 """An outage holds the work and never dead-letters it."""
 
 import asyncio
+import signal
+import socket
 import sys
 import threading
-from contextlib import contextmanager
+import time
+from contextlib import ExitStack, closing, contextmanager
 
 import aiohttp
 import pytest
 from aiohttp import web
+from confluent_kafka import KafkaException, TopicPartition
 from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
 
 from gateway.cluster import Cluster
 from gateway.local.broker import Broker
 from gateway.local.process import Child, free_port
+from gateway.stream.membership import Membership, group_of
+from gateway.stream.reader import Reader, read_partition
 from tests.support.load import load, wait_until_writing
 from tests.support.rig import Rig, order, rules_of, source_of, wait_for
 
@@ -24,7 +30,12 @@ def test_a_broker_restart_loses_and_repeats_nothing(unique, tmp_path):
 
         with load(rig, 500):
             wait_until_writing(rig)
+            # Kafka can lose the markers of a commit that it is killed in the middle of, and the
+            # transaction then hangs for good. So let it finish the one in hand.
+            rig.gateway.process.send_signal(signal.SIGSTOP)
+            time.sleep(0.5)
             broker.kill()
+            rig.gateway.process.send_signal(signal.SIGCONT)
             assert rig.get("/readyz")["ready"]
             broker.start()
             # A read of the state topic that stalls is given up after 30 s, and made again.
@@ -140,3 +151,39 @@ def test_a_registry_outage_holds_a_partition_and_an_unknown_id_does_not(rig, sta
 
     assert list(map(rules_of, rig.read(rig.dlq))) == [["unknown-schema-id"]]
     assert rig.status()["stalls"] == {}
+
+
+def test_the_loop_s_consumers_do_not_flood_a_broker_that_drops_their_connections():
+    with socket.create_server(("127.0.0.1", 0)) as server, ExitStack() as stack:
+        cluster = Cluster(f"127.0.0.1:{server.getsockname()[1]}")
+        stack.enter_context(closing(Membership(cluster, "orders", "orders.raw")))
+        stack.enter_context(closing(Reader(cluster, "orders.raw")))
+        connections, until = 0, time.monotonic() + 1
+        while time.monotonic() < until:
+            server.accept()[0].close()
+            connections += 1
+
+    assert connections < 60
+
+
+def test_a_transaction_that_never_ends_is_named_with_its_remedy(cluster, unique, monkeypatch):
+    monkeypatch.setattr("gateway.stream.reader.STALL_TIMEOUT_S", 1)
+    monkeypatch.setattr("gateway.stream.membership.STALL_TIMEOUT_S", 1)
+    cluster.ensure_topic(unique, partitions=1)
+    producer = cluster.producer({"transactional.id": unique})
+    producer.init_transactions(10)
+    producer.begin_transaction()
+    producer.produce(unique, b"open")
+    with closing(cluster.consumer({"group.id": group_of(unique)})) as outsider:
+        offsets = [TopicPartition(unique, 0, 1)]
+        producer.send_offsets_to_transaction(offsets, outsider.consumer_group_metadata())
+    producer.flush()
+
+    with pytest.raises(KafkaException, match=f"{unique} made no progress.*find-hanging"):
+        list(read_partition(cluster, unique, 0))
+    with (
+        closing(Membership(cluster, unique, unique)) as membership,
+        pytest.raises(KafkaException, match=f"{group_of(unique)}.*find-hanging"),
+    ):
+        membership.await_earlier_owner([0])
+    producer.abort_transaction(10)
