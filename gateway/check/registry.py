@@ -9,7 +9,7 @@ from gateway.check.protection import check_policies, check_undeclared
 from gateway.contract.diagnostics import Diagnostic
 from gateway.contract.load import Reading
 from gateway.contract.model import Output
-from gateway.contract.places import MAP_KEY, VALUES_ONLY, Place
+from gateway.contract.places import VALUES_ONLY, Place
 from gateway.contract.schema_files import self_contained
 from gateway.contract.source import Spot
 from gateway.pipeline.outputs import published_schema
@@ -103,5 +103,5 @@ def _marks(schema: Schema) -> dict[str, str]:
     return {
         leaf.path: leaf.protected_by
         for leaf in Place(schema.type).leaves()
-        if leaf.protected_by and not (leaf.path.endswith(MAP_KEY) and leaf.protected_by.endswith(VALUES_ONLY))
+        if leaf.protected_by and not leaf.protected_by.endswith(VALUES_ONLY)
     }

@@ -10,7 +10,7 @@ from gateway.schema.convert import branches_of
 from gateway.schema.types import NULL, Array, Field, Map, Record, Scalar, Type, Union, join_path
 
 MAP_KEY = "{key}"
-# Ends a mark that is true of a map's values and not of its keys.
+# Ends a mark that is true of items only: not of a map's keys, nor of a union's other branches.
 VALUES_ONLY = "[]"
 # Tags and mappings are checked place by place, and records that name each other multiply the places.
 MAX_PLACES = 200_000
@@ -31,12 +31,13 @@ class Place:
     owner: tuple[str, str] = ("", "")
 
     def field(self, record: Record, member: Field) -> Place:
+        inherited = None if (self.protected_by or "").endswith(VALUES_ONLY) else self.protected_by
         return Place(
             member.type,
             join_path(self.path, member.name),
             self.tags | member.tags,
             member.item_tags,
-            member.protected_by or self.protected_by,
+            member.protected_by or inherited,
             (record.name, member.name),
         )
 

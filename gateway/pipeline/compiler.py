@@ -11,13 +11,13 @@ from gateway.cel import Expression
 from gateway.codegen import Block, failure_site
 from gateway.contract.document import Policy
 from gateway.contract.model import Contract, Output, Rule, Version
-from gateway.contract.places import MAP_KEY, Place
-from gateway.contract.tags import split_path
+from gateway.contract.places import Place
 from gateway.pipeline.builder import Builder, demand_of
 from gateway.pipeline.decoding import Decode, Decoding, drift, partial_decoder, tolerant_decoder
 from gateway.pipeline.giveaways import emit_check, refusal_code, visible_text
 from gateway.pipeline.keys import Keys
 from gateway.pipeline.left_behind import LeftBehind
+from gateway.pipeline.marks import applied_policies, carried_policies
 from gateway.pipeline.outcome import Outcome, Route, Stage, Violation, rejection
 from gateway.pipeline.outputs import json_checker, output_encoder, published_schema
 from gateway.pipeline.protection import Protection
@@ -27,7 +27,7 @@ from gateway.schema.codecs import require_readable
 from gateway.schema.convert import Converters
 from gateway.schema.demand import WHOLE, Demand
 from gateway.schema.model import Schema
-from gateway.schema.types import NULL, STRING, Record, Type, accepts_null, join_path, without_null
+from gateway.schema.types import NULL, STRING, Record, accepts_null, join_path, without_null
 from gateway.schema.values import ValueFault
 
 
@@ -175,7 +175,7 @@ class _Compiler:
         body, version, resolution = self._body, self._version, Converters(narrowing=False)
         with self._stage(self._find_drift(resolution), "decode", self._topics) as valid:
             value = self._builder.convert(body, self._builder.input, version.type, "", resolution)
-        applied = self._applied(version, self._writer.type)
+        applied = applied_policies(version, self._writer, chained=self._contract.chained)
         states = {version.number: _State(value=value, valid=valid, applied=applied, version=version)}
         self._check_rules(version, states[version.number], self._topics)
 
@@ -206,17 +206,6 @@ class _Compiler:
             found = drift(paths, "drop" if policy == "keep" else policy, self._topics)
             self._body.line(f"found = {self._constant(found)}")
         return "not found" if policy == "reject" else "True"
-
-    def _applied(self, version: Version, writer: Type) -> dict[str, str]:
-        """Any producer can mark its schema, so a mark counts only where git agrees with it."""
-        applied = {}
-        for leaf in Place(version.type).leaves():
-            if leaf.tags and (leaf.protected_by or self._contract.chained):
-                written = Place(writer).follow(split_path(leaf.path.removesuffix(MAP_KEY)))
-                marks = {place.protected_by for place in written}
-                if len(marks) == 1 and (mark := marks.pop()) and leaf.protected_by in (mark, None):
-                    applied[leaf.path] = "hash" if mark == "mask" and leaf.path.endswith(MAP_KEY) else mark
-        return applied
 
     @contextmanager
     def _stage(self, condition: str, stage: Stage, topics: tuple[str, ...]) -> Iterator[str]:
@@ -253,8 +242,7 @@ class _Compiler:
             if check := json_checker(versions[new].schema):
                 # The type does not hold a value to the schema's limits, and protection would hide a breach.
                 body.line(f"{self._constant(check)}({value.code(WHOLE)})")
-        marks = {to: {state.applied.get(path) for path in paths} for to, paths in migration.copies.items()}
-        applied = {to: mark for to, each in marks.items() if len(each) == 1 and (mark := each.pop())}
+        applied = carried_policies(state.applied, migration, versions[old], versions[new])
         migrated = _State(value=value, valid=valid, applied=applied, version=versions[new], before=state)
         self._check_rules(versions[new], migrated, topics)
         return migrated

@@ -8,7 +8,7 @@ from gateway.contract.places import VALUES_ONLY, Place
 from gateway.pipeline.protection import policy_at
 from gateway.schema.avro.parse import full_name, load_json
 from gateway.schema.convert import branches_of
-from gateway.schema.types import BYTES, PROTECTED_MARK, Map, Record
+from gateway.schema.types import BYTES, NULL, PROTECTED_MARK, Array, Record
 
 
 def policies_by_path(output: Output) -> dict[str, str]:
@@ -59,8 +59,8 @@ def output_schema(output: Output) -> str:
 
 def _mark_of(field: Place, output: Output) -> str:
     policy = output.policy(field.tags | field.item_tags)
-    has_keys = any(isinstance(branch, Map) for branch in branches_of(field.type))
-    return policy + VALUES_ONLY if has_keys and policy != output.policy(field.tags) else policy
+    has_more = any(branch != NULL and not isinstance(branch, Array) for branch in branches_of(field.type))
+    return policy + VALUES_ONLY if has_more and policy != output.policy(field.tags) else policy
 
 
 def _mark(node: Any, namespace: str, marks: dict[tuple[str, str], str]) -> None:

@@ -14,8 +14,14 @@ from gateway.schema.jsonschema.graph import (
     map_subschemas,
     rewrite,
 )
-from gateway.schema.jsonschema.parse import as_json_schema, resolved_form, single_draft, standalone_text
-from gateway.schema.jsonschema.source import LATEST, Steps
+from gateway.schema.jsonschema.parse import (
+    JsonSchema,
+    as_json_schema,
+    resolved_form,
+    single_draft,
+    standalone_text,
+)
+from gateway.schema.jsonschema.source import LATEST, Source, Steps
 from gateway.schema.model import Schema
 from gateway.schema.types import PROTECTED_MARK, Array, Field, Map, Record, Type, holders
 
@@ -46,8 +52,9 @@ def protected_form(schema: Schema, marks: Mapping[Owner, str], changed: Collecti
         return resolved_form(schema)
     parsed, draft = as_json_schema(schema), single_draft(schema)
     root = without_ignored(parsed.written) if draft else parsed.root
-    relaxer = _Relaxer(schema.type, marks, {*marks, *changed})
-    relaxed = rewrite(root, _Use(frozenset(branches_of(schema.type))), relaxer.relax)
+    relaxer = _Relaxer(parsed, marks, {*marks, *changed})
+    types = frozenset(branches_of(schema.type))
+    relaxed = rewrite(root, _Use(types, possible=types), relaxer.relax)
     return standalone_text(relaxed, draft or LATEST)
 
 
@@ -57,15 +64,21 @@ class _Use(NamedTuple):
     types: frozenset[Type] = frozenset()
     protected: bool = False
     mark: str | None = None
+    # What a mark must be true of: the types that can be here, with those that nothing protects.
+    possible: frozenset[Type] = frozenset()
 
 
 class _Relaxer:
-    def __init__(self, root: Type, marks: Mapping[Owner, str], changed: set[Owner]) -> None:
+    def __init__(self, schema: JsonSchema, marks: Mapping[Owner, str], changed: set[Owner]) -> None:
+        self._branches: dict[tuple[Source, Steps], list[tuple[tuple[Record, ...], int]]] = {}
+        for records, choice in schema.choices.items():
+            for position, branch in enumerate(choice.branches):
+                self._branches.setdefault((branch.source, branch.steps), []).append((records, position))
         self._marks = marks
         self._changed = changed
         # The types with a protected field somewhere inside.
         self._affected = holders(
-            root,
+            schema.type,
             lambda each: isinstance(each, Record) and any((each.name, n) in changed for n in each.fields),
         )
 
@@ -75,7 +88,7 @@ class _Relaxer:
             self._loosen(node, use, keywords)
 
         def child(steps: Steps, inner: Node) -> Node:
-            inner_use = self._below(use, steps)
+            inner_use = self._in_branch(self._below(use, steps), inner)
             if inner.boolean and inner_use.mark:
                 inner = inner.with_keywords({})
             return copy(inner, inner_use)
@@ -88,6 +101,13 @@ class _Relaxer:
                 {"allOf": [*keywords.get("allOf", ()), either]} if "anyOf" in node else either.keywords
             )
         return keywords | {PROTECTED_MARK: use.mark} if use.mark else keywords
+
+    def _in_branch(self, use: _Use, node: Node) -> _Use:
+        """Inside one branch of a choice, the other branches' records cannot be."""
+        for records, position in self._branches.get((node.source, node.steps), ()):
+            if records[position] in use.possible:
+                use = use._replace(possible=use.possible - {*records[:position], *records[position + 1 :]})
+        return use
 
     def _loosen(self, node: Node, use: _Use, keywords: dict[str, Any]) -> None:
         dropped = set(_OF_THE_VALUE if use.protected else _OF_THE_WHOLE)
@@ -114,33 +134,21 @@ class _Relaxer:
         if required := [name for name in keywords.pop("required", ()) if not self._may_vanish(use, name)]:
             keywords["required"] = required
 
-    def _members(self, use: _Use, name: object) -> Iterator[tuple[Owner, Field]]:
-        for record in use.types:
-            if isinstance(record, Record) and (member := record.fields.get(str(name))):
-                yield (record.name, member.name), member
-
     def _may_vanish(self, use: _Use, name: str) -> bool:
         return any(
             member.none_means != "null" and (use.protected or owner in self._changed)
-            for owner, member in self._members(use, name)
+            for owner, member in _members(use.types, name)
         )
 
     def _below(self, use: _Use, steps: Steps) -> _Use:
-        protected, mark = use.protected, None
-        if steps[0] in (*IN_PLACE, "not"):
-            types = set(use.types)
-        elif steps[0] == "properties":
-            members = dict(self._members(use, steps[1]))
-            types = {each for member in members.values() for each in branches_of(member.type)}
-            protected = protected or not self._changed.isdisjoint(members)
-            marks = set(map(self._marks.get, members))
+        protected, mark, types = use.protected, None, _types_below(use.types, steps)
+        if steps[0] == "properties":
+            protected = protected or any(owner in self._changed for owner, _ in _members(use.types, steps[1]))
+            marks = {self._marks.get(owner) for owner, _ in _members(use.possible, steps[1])}
             mark = marks.pop() if len(marks) == 1 else None
-        else:
-            kind = Array if steps[0] in OF_ITEMS else Map
-            collections = [each for each in use.types if isinstance(each, Array | Map) and type(each) is kind]
-            types = {each for collection in collections for each in branches_of(collection.items)}
         # With nothing protected below, all uses of a definition share one copy.
-        return _Use(frozenset(types if protected else types & self._affected), protected, mark)
+        types = types if protected else types & self._affected
+        return _Use(types, protected, mark, _types_below(use.possible, steps) if types else frozenset())
 
     def _tests_protected(self, node: Node, use: _Use, keyword: str) -> bool:
         """Whether protection can change the verdict of the subschemas under this keyword."""
@@ -158,3 +166,20 @@ class _Relaxer:
             seen |= following
             pending += following
         return False
+
+
+def _members(types: frozenset[Type], name: object) -> Iterator[tuple[Owner, Field]]:
+    for record in types:
+        if isinstance(record, Record) and (member := record.fields.get(str(name))):
+            yield (record.name, member.name), member
+
+
+def _types_below(types: frozenset[Type], steps: Steps) -> frozenset[Type]:
+    if steps[0] in (*IN_PLACE, "not"):
+        return types
+    if steps[0] == "properties":
+        inner = [member.type for _, member in _members(types, steps[1])]
+    else:
+        kind = Array if steps[0] in OF_ITEMS else Map
+        inner = [each.items for each in types if isinstance(each, Array | Map) and type(each) is kind]
+    return frozenset(branch for each in inner for branch in branches_of(each))
