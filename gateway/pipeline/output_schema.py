@@ -35,10 +35,13 @@ def policies_by_path(output: Output) -> dict[str, str]:
 
 def output_schema(output: Output) -> str:
     policies: dict[tuple[str, str], set[str]] = {}
+    by_item = set()
     for place in Place(output.version.type).walk():
         if isinstance(place.type, Record):
             for below in place.inner():
                 policies.setdefault(below.owner, set()).add(_mark_of(below, output))
+                if output.policy(below.tags) != output.policy(below.tags | below.item_tags):
+                    by_item.add(below.owner)
     # A mark stands on a named type's field, so it is only true if all uses of the type agree.
     marks = {
         owner: next(iter(each)) for owner, each in policies.items() if len(each) == 1 and each != {"keep"}
@@ -51,7 +54,8 @@ def output_schema(output: Output) -> str:
     if schema.format == "JSON":
         from gateway.schema.jsonschema.protected import protected_form
 
-        return protected_form(schema, marks, [owner for owner, each in policies.items() if each != {"keep"}])
+        changed = [owner for owner, each in policies.items() if each != {"keep"}]
+        return protected_form(schema, marks, changed, by_item)
     document = load_json(schema.text)
     _mark(document, "", marks)
     return json.dumps(document, separators=(",", ":"))

@@ -6,6 +6,7 @@ import time
 import pytest
 
 from gateway.pipeline.framing import prefix
+from gateway.pipeline.output_schema import output_schema
 from tests.pipeline.test_keys import keyed
 from tests.support.offline import (
     Json,
@@ -208,3 +209,25 @@ def test_a_protobuf_field_is_not_read_as_another_versions_untagged_one(tmp_path,
 
     assert "canary" not in repr(outcome)
     assert bool(outcome[2]) == written
+
+
+PAIR = {"type": "array", "prefixItems": [{"type": "string"}, {"type": "integer"}]}
+LATEST = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+EITHER = {"anyOf": [{"properties": {"x": {"type": kind}}} for kind in ("string", "integer")]}
+
+
+@pytest.mark.parametrize(
+    ("schema", "path", "sent", "written", "widened"),
+    [
+        (obj(x=PAIR), "x[]", ["a", 1], {"x": [None, None]}, True),
+        (obj(x=PAIR), "x", ["a", 1], {"x": []}, False),
+        (obj(closed=False) | EITHER | {"required": ["x"]}, "x", "a", {"x": None}, True),
+        (obj(closed=False) | EITHER, "x", "a", {}, False),
+    ],
+)
+def test_a_redacted_untyped_value_fits_the_published_schema(tmp_path, schema, path, sent, written, widened):
+    contract = offline(tmp_path, (Json(LATEST | schema), {"tags": {path: ["R"]}}), undeclared="drop")
+
+    assert contract.check_value({"x": sent}).values == {"v1": written}
+    # A schema that was right must stay as it was published, or its registry would refuse it.
+    assert ('"null"' in output_schema(contract.contract.outputs[0])) == widened

@@ -23,7 +23,7 @@ from gateway.schema.jsonschema.parse import (
 )
 from gateway.schema.jsonschema.source import LATEST, Source, Steps
 from gateway.schema.model import Schema
-from gateway.schema.types import PROTECTED_MARK, Array, Field, Map, Record, Type, holders
+from gateway.schema.types import JSON, PROTECTED_MARK, Array, Field, Map, Record, Type, holders
 
 # A record's name and a field's.
 Owner: TypeAlias = tuple[str, str]
@@ -43,16 +43,22 @@ _OF_THE_VALUE = (
 _KEPT_FORMATS = ("date-time", "date", "uuid")
 
 
-def protected_form(schema: Schema, marks: Mapping[Owner, str], changed: Collection[Owner] = ()) -> str:
+def protected_form(
+    schema: Schema,
+    marks: Mapping[Owner, str],
+    changed: Collection[Owner] = (),
+    by_item: Collection[Owner] = (),
+) -> str:
     """Return a text that needs no references, and that every protected record is valid under.
 
     `marks` gives each protected field's mark. `changed` adds fields that are protected at only some uses.
+    In those of `by_item`, each item is protected, and not the list as a whole.
     """
     if not marks and not changed:
         return resolved_form(schema)
     parsed, draft = as_json_schema(schema), single_draft(schema)
     root = without_ignored(parsed.written) if draft else parsed.root
-    relaxer = _Relaxer(parsed, marks, {*marks, *changed})
+    relaxer = _Relaxer(parsed, marks, {*marks, *changed}, by_item)
     types = frozenset(branches_of(schema.type))
     relaxed = rewrite(root, _Use(types, possible=types), relaxer.relax)
     return standalone_text(relaxed, draft or LATEST)
@@ -66,10 +72,15 @@ class _Use(NamedTuple):
     mark: str | None = None
     # What a mark must be true of: the types that can be here, with those that nothing protects.
     possible: frozenset[Type] = frozenset()
+    # Whether an untyped value here cannot be left out, so that redacting it writes null.
+    stays: bool = False
 
 
 class _Relaxer:
-    def __init__(self, schema: JsonSchema, marks: Mapping[Owner, str], changed: set[Owner]) -> None:
+    def __init__(
+        self, schema: JsonSchema, marks: Mapping[Owner, str], changed: set[Owner], by_item: Collection[Owner]
+    ) -> None:
+        self._by_item = by_item
         self._branches: dict[tuple[Source, Steps], list[tuple[tuple[Record, ...], int]]] = {}
         for records, choice in schema.choices.items():
             for position, branch in enumerate(choice.branches):
@@ -128,6 +139,9 @@ class _Relaxer:
             kinds = (kind_of_json(value).replace("fraction", "number") for value in node.values)
             names = list(dict.fromkeys(kinds))
             keywords["type"] = names[0] if len(names) == 1 else names
+        if use.protected and use.stays and JSON in use.types and "type" in keywords:
+            names = [keywords["type"]] if isinstance(keywords["type"], str) else keywords["type"]
+            keywords["type"] = keywords["type"] if "null" in names else [*names, "null"]
         if "dependencies" in node:
             keywords["dependencies"] = {k: v for k, v in node["dependencies"].items() if isinstance(v, Node)}
         # Redaction leaves an optional property out, even where a condition asks for it.
@@ -142,13 +156,19 @@ class _Relaxer:
 
     def _below(self, use: _Use, steps: Steps) -> _Use:
         protected, mark, types = use.protected, None, _types_below(use.types, steps)
+        stays = use.stays
         if steps[0] == "properties":
+            stays = any(
+                owner in self._by_item or (member.none_means == "null" and JSON in branches_of(member.type))
+                for owner, member in _members(use.types, steps[1])
+            )
             protected = protected or any(owner in self._changed for owner, _ in _members(use.types, steps[1]))
             marks = {self._marks.get(owner) for owner, _ in _members(use.possible, steps[1])}
             mark = marks.pop() if len(marks) == 1 else None
         # With nothing protected below, all uses of a definition share one copy.
         types = types if protected else types & self._affected
-        return _Use(types, protected, mark, _types_below(use.possible, steps) if types else frozenset())
+        possible = _types_below(use.possible, steps) if types else frozenset()
+        return _Use(types, protected, mark, possible, stays and protected)
 
     def _tests_protected(self, node: Node, use: _Use, keyword: str) -> bool:
         """Whether protection can change the verdict of the subschemas under this keyword."""
