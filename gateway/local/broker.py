@@ -22,8 +22,7 @@ __all__ = ["KAFKA_VERSION", "Broker", "Child", "SetupError", "free_port", "seats
 KAFKA_VERSION = "4.4.0"
 START_TIMEOUT_S = 120
 
-_JARS = (
-    f"org.apache.kafka:kafka_2.13:{KAFKA_VERSION}",
+_LOGGING_JARS = (
     "org.apache.logging.log4j:log4j-core:2.25.5",
     "org.apache.logging.log4j:log4j-slf4j-impl:2.25.5",
 )
@@ -95,7 +94,9 @@ class Broker:
         progress: Progress = quiet,
         jvm_options: Sequence[str] = QUICK_START,
         seat: Seat | None = None,
+        version: str = KAFKA_VERSION,
     ) -> None:
+        self._version = version
         self.port = port or free_port()
         self._data = None if data is None else Path(data).resolve()
         self._properties = dict(properties or {})
@@ -134,14 +135,15 @@ class Broker:
         self.kill()
         _require_free(self.port)
         java = toolchain.find_java(self._progress)
-        jars = toolchain.fetch_jars(f"kafka-{KAFKA_VERSION}", _JARS, java, self._progress)
+        wanted = (f"org.apache.kafka:kafka_2.13:{self._version}", *_LOGGING_JARS)
+        jars = toolchain.fetch_jars(f"kafka-{self._version}", wanted, java, self._progress)
         launcher = [str(java.executable), "-cp", toolchain.classpath(jars)]
         prepared = toolchain.cached(
             f"quick-start-{toolchain.fingerprint(java, jars, QUICK_START)}",
             lambda folder: self._prepare_quick_start(folder, launcher),
             self._progress,
         )
-        self._progress(f"Starting Apache Kafka {KAFKA_VERSION} on {self.bootstrap}")
+        self._progress(f"Starting Apache Kafka {self._version} on {self.bootstrap}")
         _copy_blank_storage(prepared / _BLANK_STORAGE, self._storage, self._seat or seats(1)[0])
         # Java passes over an archive that it cannot use, so at worst the start is slower.
         self._launch([*launcher, f"-XX:SharedArchiveFile={prepared / _CLASS_ARCHIVE}"])

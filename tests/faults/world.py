@@ -18,7 +18,7 @@ from gateway.local.broker import Broker, seats
 from gateway.local.process import LOOPBACK, Child, free_port
 from tests.faults.judge import OUTPUTS, SOURCE, consumer, source_offset
 from tests.faults.traffic import PARTITIONS, SCHEMA, Traffic
-from tests.support.rig import ORDERS, wait_for
+from tests.support.rig import CRASH_SAFE_KAFKA, ORDERS, wait_for
 
 SECRET = "CANARY: a secret for the fault suite alone"
 PATIENCE_S = 120
@@ -113,7 +113,9 @@ class World:
             f'PlainLoginModule required user_gateway="{_PASSWORD}";',
         }
         brokers = {
-            seat.node_id: Broker(properties=properties | {"listeners": f"LOGIN://{login}"}, seat=seat)
+            seat.node_id: Broker(
+                properties=properties | {"listeners": f"LOGIN://{login}"}, seat=seat, version=CRASH_SAFE_KAFKA
+            )
             for seat, login in zip(seats(size), logins, strict=True)
         }
         for broker in brokers.values():

@@ -1,7 +1,6 @@
 """An outage holds the work and never dead-letters it."""
 
 import asyncio
-import signal
 import socket
 import sys
 import threading
@@ -20,26 +19,23 @@ from gateway.local.process import Child, free_port
 from gateway.stream.membership import Membership, group_of
 from gateway.stream.reader import Reader, read_partition
 from tests.support.load import load, wait_until_writing
-from tests.support.rig import Rig, order, rules_of, source_of, wait_for
+from tests.support.rig import CRASH_SAFE_KAFKA, Rig, order, rules_of, source_of, wait_for
 
 
 def test_a_broker_restart_loses_and_repeats_nothing(unique, tmp_path):
-    with Broker() as broker, (rig := Rig(Cluster(broker.bootstrap), unique, tmp_path)).resources:
+    with (
+        Broker(version=CRASH_SAFE_KAFKA) as broker,
+        (rig := Rig(Cluster(broker.bootstrap), unique, tmp_path)).resources,
+    ):
         rig.create_source(2)
         rig.start()
 
         with load(rig, 500):
             wait_until_writing(rig)
-            # Kafka can lose the markers of a commit that it is killed in the middle of, and the
-            # transaction then hangs for good. So let it finish the one in hand.
-            rig.gateway.process.send_signal(signal.SIGSTOP)
-            time.sleep(0.5)
             broker.kill()
-            rig.gateway.process.send_signal(signal.SIGCONT)
             assert rig.get("/readyz")["ready"]
             broker.start()
-            # A read of the state topic that stalls is given up after 30 s, and made again.
-            wait_until_writing(rig, timeout_s=120)
+            wait_until_writing(rig, timeout_s=60)
 
         rig.assert_exactly_once()
 

@@ -25,6 +25,8 @@ from tests.support.serdes import Serdes
 
 ORDERS = Path(__file__).parents[2] / "contracts" / "orders"
 SECRET = "a secret for tests, long enough to be accepted"
+# For tests that crash brokers. 4.3 and 4.4.0 can then lose a commit's markers: KAFKA-20734.
+CRASH_SAFE_KAFKA = "4.2.2"
 
 
 def wait_for(condition, timeout_s=40, what=None):
