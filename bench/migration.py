@@ -58,7 +58,9 @@ def run(workload: Workload, *, records: int, warm_up: int, seed: int, progress: 
 
             progress("Measuring a rehearsal")
             started = time.perf_counter()
-            rehearsed = stage.run_command("migrate", "rehearse", "--from-offset=0", "--max-failure-percent=5")
+            rehearsed = stage.run_command(
+                "migrate", "rehearse", "--partition=0", "--from-offset=0", "--max-failure-percent=5"
+            )
             rows.append(_row("rehearse", rehearsed["records"], time.perf_counter() - started, wide))
             progress("Measuring dead letters and their redrive")
             rows += _redriven(stage, dataset, records, wide)
