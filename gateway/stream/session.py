@@ -30,7 +30,7 @@ from gateway.stream.redrive import Job
 from gateway.stream.retries import Retries
 from gateway.stream.schemas import ContractSchemas
 from gateway.stream.state import StateWrite, ledger_writes, redrive_write
-from gateway.stream.status import Status, count_violations
+from gateway.stream.status import Status
 from gateway.stream.survey import Survey, Surveyor
 from gateway.stream.transaction import MAX_BATCH_BYTES, Aborted, Committer, Destinations
 
@@ -240,7 +240,10 @@ class Session:
             self._rest("halted", halts)
             return
         self._commit(self._ledgers, self._advanced(moved, live.stretches), batches, proof)
-        self._count(caught.stretches + live.stretches)
+        for stretch in caught.stretches + live.stretches:
+            self._status.count(stretch, self._contract.dead_letters)
+            if self._retries.end_for(stretch.batch):
+                self._survey_at = 0
         if caught.failure or live.failure:
             time.sleep(_IDLE_WAIT_S)
 
@@ -382,25 +385,6 @@ class Session:
                     cause=hold.message,
                     **advice,
                 )
-
-    def _count(self, stretches: Sequence[Stretch]) -> None:
-        status, now = self._status, time.time()
-        for stretch in stretches:
-            if stretch.lane.live and stretch.samples:
-                invalid = stretch.batch.invalid
-                status.read["invalid"] += invalid
-                status.read["valid"] += sum(records for _, records in stretch.samples) - invalid
-                for timestamp_ms, records in stretch.samples:
-                    if timestamp_ms > 0:
-                        status.latency.add(max(now - timestamp_ms / 1000, 0), records)
-            status.dead_lettered.update(stretch.batch.missed)
-            status.written.update(stretch.batch.written)
-            if self._retries.end_for(stretch.batch):
-                self._survey_at = 0
-            status.written[self._contract.dead_letters] += stretch.batch.invalid
-            status.shadow.update(stretch.shadow)
-            count_violations(status.violations, stretch.batch.violations)
-            count_violations(status.shadow_violations, stretch.shadow_violations)
 
     def _recover(self, aborted: Aborted) -> None:
         """Nothing needs rewinding: the readers are aimed at the committed cursors before each read."""

@@ -6,10 +6,13 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from gateway.pipeline.outcome import Violation
 from gateway.stream.ledger import Ledger
+
+if TYPE_CHECKING:
+    from gateway.stream.lanes import Stretch
 
 # A violation's stage, rule and field, and what it does to the record.
 Cause: TypeAlias = tuple[str, str, str, Literal["dlq", "warn"]]
@@ -58,6 +61,21 @@ class Status:
     # What shadow outputs would have got: by topic, and then passed or failed.
     shadow: Counter[tuple[str, str]] = field(default_factory=Counter)
     shadow_violations: Counter[Cause] = field(default_factory=Counter)
+
+    def count(self, committed: "Stretch", dead_letters: str) -> None:
+        batch, now = committed.batch, time.time()
+        if committed.lane.live and committed.samples:
+            self.read["invalid"] += batch.invalid
+            self.read["valid"] += sum(records for _, records in committed.samples) - batch.invalid
+            for timestamp_ms, records in committed.samples:
+                if timestamp_ms > 0:
+                    self.latency.add(max(now - timestamp_ms / 1000, 0), records)
+        self.dead_lettered.update(batch.missed)
+        self.written.update(batch.written)
+        self.written[dead_letters] += batch.invalid
+        self.shadow.update(committed.shadow)
+        count_violations(self.violations, batch.violations)
+        count_violations(self.shadow_violations, committed.shadow_violations)
 
     def note_complete(self, surveyed_ms: int) -> None:
         """An idle source moves no cursor, so only a survey shows that its outputs are still current."""

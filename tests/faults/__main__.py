@@ -16,7 +16,7 @@ from tests.faults.faults import FAULTS
 @click.command(context_settings={"show_default": True})
 @click.option("--faults", type=click.IntRange(1), default=100, help="How many faults.")
 @click.option("--records", type=click.IntRange(0), default=5_000_000, help="The least number of records.")
-@click.option("--rate", type=click.IntRange(100), default=5000, help="Records a second.")
+@click.option("--rate", type=click.IntRange(100), default=8000, help="Records a second.")
 @click.option("--only", type=click.Choice(list(FAULTS)), multiple=True, help="Repeat it for each kind.")
 @click.option("--seed", default=1, help="Decides the records, and the faults' order, victims and lengths.")
 def main(faults, records, rate, only, seed):
