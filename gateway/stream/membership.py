@@ -4,6 +4,7 @@ This consumer never fetches: it only learns which partitions are ours. Records c
 Reader, so a rebalance can only be seen between transactions, never in the middle of a batch.
 """
 
+import time
 from collections.abc import Iterable
 from itertools import count
 from typing import Any
@@ -12,6 +13,8 @@ from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, To
 
 from gateway.cluster import Cluster, error_of
 from gateway.stream.reader import HANGING_ADVICE, STALL_TIMEOUT_S
+
+_JOIN_TIMEOUT_S = 30.0
 
 
 def group_of(contract_name: str) -> str:
@@ -27,6 +30,7 @@ class Membership:
         # Partitions that the group has taken back, and the proof of the generation in which it did.
         self._leaving: list[TopicPartition] = []
         self._leaving_proof: Any = None
+        self._joining_since: float | None = time.monotonic()
         self._consumer = cluster.consumer(
             {
                 "group.id": self._group,
@@ -41,6 +45,7 @@ class Membership:
         self._consumer.subscribe([source], on_assign=self._gain, on_revoke=self._give_up, on_lost=self._lose)
 
     def _gain(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        self._joining_since = None
         self._let_go_if_fenced(consumer)
         at_end = [TopicPartition(each.topic, each.partition, OFFSET_END) for each in partitions]
         consumer.incremental_assign(at_end)
@@ -54,6 +59,7 @@ class Membership:
         self._leaving_proof = consumer.consumer_group_metadata()
 
     def _lose(self, _consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        self._joining_since = time.monotonic()
         self._leaving += partitions
         self._let_go()
 
@@ -75,6 +81,10 @@ class Membership:
             if (error := event.error()) and (error.fatal() or error.code() in _DENIED):
                 raise KafkaException(error)
         self._let_go_if_fenced(self._consumer)
+        if self._joining_since and time.monotonic() - self._joining_since > _JOIN_TIMEOUT_S:
+            # The client would wait in silence. A new one asks for the coordinator again.
+            problem = f"the group {self._group} gave no assignment in {_JOIN_TIMEOUT_S:g} s"
+            raise KafkaException(KafkaError(KafkaError._TIMED_OUT, problem))
         # A broker does not check a proof that names no member.
         return proof if is_member and self.owned == before else None
 

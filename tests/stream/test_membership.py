@@ -1,8 +1,14 @@
 """How partitions pass between workers."""
 
+import socket
+import time
 from collections import defaultdict
 from contextlib import ExitStack, closing
 
+import pytest
+from confluent_kafka import KafkaException
+
+from gateway.cluster import Cluster
 from gateway.stream.membership import Membership, group_of
 from tests.support.rig import order, wait_for
 
@@ -28,6 +34,29 @@ def test_a_partition_is_served_until_the_generation_that_gives_it_to_another(clu
     assert [len(share[0]) for _, share in sorted(shares.items())] == [4, 4, 2]
     for share in shares.values():
         assert sorted(partition for each in share.values() for partition in each) == [0, 1, 2, 3]
+
+
+def test_a_join_that_gets_no_answer_is_given_up(monkeypatch):
+    monkeypatch.setattr("gateway.stream.membership._JOIN_TIMEOUT_S", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        cluster = Cluster(f"127.0.0.1:{silent.getsockname()[1]}")
+        with (
+            closing(Membership(cluster, "c", "raw")) as member,
+            pytest.raises(KafkaException, match="no assign"),
+        ):
+            wait_for(member.poll, 5)
+
+
+def test_a_member_with_no_partition_stands_by(cluster, unique, monkeypatch):
+    cluster.ensure_topic(unique, partitions=1)
+    with ExitStack() as stack:
+        members = [stack.enter_context(closing(Membership(cluster, unique, unique))) for _ in range(2)]
+        wait_for(lambda: [each.poll() for each in members] and not any(m._joining_since for m in members))
+        monkeypatch.setattr("gateway.stream.membership._JOIN_TIMEOUT_S", 0)
+        time.sleep(0.1)
+
+        assert all(wait_for(each.poll) for each in members)
+        assert sorted(len(each.owned) for each in members) == [0, 1]
 
 
 def test_a_reload_keeps_the_worker_in_its_group(rig):
