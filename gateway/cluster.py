@@ -159,6 +159,9 @@ class Cluster:
         except KafkaException as exception:
             if error_of(exception).code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
                 return None
+            if error_of(exception).code() == KafkaError._DESTROY_BROKER:
+                # The broker that was asked has left the cluster, and the client has forgotten it.
+                return self.topic(name)
             if error_of(exception).code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
                 needs = f"it takes Describe and DescribeConfigs on the topic {name}"
                 raise KafkaException(KafkaError(KafkaError.TOPIC_AUTHORIZATION_FAILED, needs)) from None

@@ -1,4 +1,5 @@
 import time
+import timeit
 
 import pytest
 
@@ -242,9 +243,12 @@ def test_the_time_to_find_drops_grows_with_the_fields_and_no_faster(tmp_path):
     def seconds(count):
         old = record(kept="int", **{f"f{number}": "int" for number in range(count)})
         folder = write_contract(tmp_path / str(count), old, record(kept="int"))
-        start = time.process_time()
-        with pytest.raises(ContractError, match="f7 goes nowhere"):
-            load_contracts(folder)
-        return time.process_time() - start
+
+        def load():
+            with pytest.raises(ContractError, match="f7 goes nowhere"):
+                load_contracts(folder)
+
+        # timeit stops the collector, whose pauses grow with all that other tests have left in memory.
+        return min(timeit.repeat(load, timer=time.thread_time, repeat=3, number=1))
 
     assert seconds(8000) < 30 * seconds(800)
