@@ -1,6 +1,6 @@
 """Writes the statements that read, convert, evaluate and encode values."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from gateway import cel
@@ -10,7 +10,20 @@ from gateway.pipeline.decoding import Decode, Parser
 from gateway.pipeline.framing import original_headers
 from gateway.pipeline.items import Items, Loops, item_type
 from gateway.pipeline.outcome import Headers
-from gateway.pipeline.symbols import Composite, Constant, Decoded, Local, Mark, Symbol, View, Wire
+from gateway.pipeline.shortcut.pieces import Shortcut
+from gateway.pipeline.symbols import (
+    Composite,
+    Constant,
+    Decoded,
+    Local,
+    Mark,
+    Part,
+    Symbol,
+    View,
+    Wire,
+    concatenation,
+    joined,
+)
 from gateway.schema.avro.reader import ReaderEmitter
 from gateway.schema.avro.writer import WriterEmitter, compile_writer, is_bare_bytes
 from gateway.schema.convert import Converters, Mismatch, carrier, same_encoding
@@ -24,9 +37,11 @@ from gateway.schema.types import (
     LONG,
     STRING,
     Array,
+    Field,
     Map,
     Record,
     Type,
+    accepts_null,
     has_branch_tags,
     join_path,
     without_null,
@@ -34,8 +49,6 @@ from gateway.schema.types import (
 from gateway.schema.values import NULLS, UNDECLARED, Timestamp, ValueFault, bare, is_null
 
 Scope: TypeAlias = Mapping[str, Symbol]
-# Some of an output's bytes: an expression for them, the bytes themselves, or a span of the input.
-_Part: TypeAlias = str | bytes | tuple[Mark, Mark]
 
 # Every value of the matching CEL type fits these, with no check.
 _HOLDS_ANY = (BOOLEAN, BYTES, DOUBLE, LONG, STRING)
@@ -66,6 +79,29 @@ def _object_at(value: Any, path: tuple[str, ...]) -> dict[str, Any]:
     return value or {}
 
 
+def _holder(copy: Copy, scope: Scope) -> Symbol | None:
+    """Return the object at a path, if it exists only as its fields, and so holds nothing undeclared."""
+    value = scope[copy.path[0]]
+    for name in copy.path[1:]:
+        if not value.has_own_fields:
+            return None
+        value = value.field(name)
+    return value if value.has_own_fields else None
+
+
+def _kept_nulls(copies: Iterable[tuple[str, Symbol | None, Field]]) -> set[str] | None:
+    """Return the `nulls` of a record with fields copied from these, unless only a value can tell."""
+    kept = set()
+    for name, holder, origin in copies:
+        if not (holder and holder.has_own_fields) or (
+            origin.none_means == "null" and accepts_null(origin.type)
+        ):
+            return None
+        if origin.name in holder.nulls:
+            kept.add(name)
+    return kept
+
+
 def _converted_item(source: Type, target: Type, converters: Converters) -> Type | None:
     """Return the type of the target's items, if converting the source's is all there is to do."""
     old, new = item_type(source), item_type(target)
@@ -91,9 +127,15 @@ class Builder:
     """Serves one generated function, whose parameters are those of a Route."""
 
     def __init__(
-        self, writer: Type, *, splice: bool, decode: Decode | None = None, parser: Parser | None = None
+        self,
+        writer: Type,
+        *,
+        splice: bool,
+        decode: Decode | None = None,
+        parser: Parser | None = None,
+        shortcut: Callable[[Module], Shortcut] | None = None,
     ) -> None:
-        """The input is Avro, unless there is a function to `decode` it, or a `parser` to make one."""
+        """The input is Avro, unless there is a function to `decode` it, a `parser` or a `shortcut`."""
         self._decode = decode
         self.parser = parser
         self.module = Module()
@@ -104,8 +146,9 @@ class Builder:
         self._cycles = Cycles()
         self._wire = Wire(self.module, writer, "", self._start, self._end, lazy=splice, cycles=self._cycles)
         self.input: Symbol = Local(self.module, writer, "data[start:]") if self._bare_input else self._wire
-        if decode:
-            self.input = Decoded(self.module, writer)
+        self.shortcut = shortcut(self.module) if shortcut else None
+        if self.shortcut or decode:
+            self.input = self.shortcut.input if self.shortcut else Decoded(self.module, writer)
         self.loops = Loops(self.module, self._cycles)
         self._writer = WriterEmitter(self.module)
         self._migration = Converters(narrowing=True)
@@ -113,7 +156,9 @@ class Builder:
     def read_input(self, block: Block) -> None:
         """Call this last: only then is it known what must be read."""
         self.loops.read_items()
-        if self.parser and isinstance(self.input, Decoded):
+        if self.shortcut:
+            self.shortcut.read(block)
+        elif self.parser and isinstance(self.input, Decoded):
             block.line(f"parsed, message = {self.constant(self.parser(self.input.demand))}(data, start)")
         elif self._decode:
             block.line(f"message = {self.constant(self._decode)}(data, start)")
@@ -141,8 +186,10 @@ class Builder:
                 else Constant(self.module, member.type, member.default)
                 for origin, member in pairs
             }
-            built = Composite(self.module, target, fields)
-            if carry := carrier(source, target, [(origin, member) for origin, member in pairs if origin]):
+            copies = [(origin, member) for origin, member in pairs if origin]
+            nulls = _kept_nulls((m.name, value, origin) for origin, m in copies if m.none_means == "either")
+            built = Composite(self.module, target, fields, nulls or ())
+            if (nulls is None or not value.has_own_fields) and (carry := carrier(source, target, copies)):
                 call = f"{self.constant(carry)}({value.code(WHOLE)}, {built.code(WHOLE)})"
                 return Local(self.module, target, block.assign(call))
             return built
@@ -188,7 +235,7 @@ class Builder:
                     name: self.migrate(block, inner, record.fields[name].type, join_path(path, name), scope)
                     for name, inner in steps.items()
                 }
-                return View(self._carried(block, step, Composite(self.module, record, fields), scope), target)
+                return View(self._carried(block, step, fields, scope), target)
             case Jsonata(mapper):
                 call = f"{self.constant(mapper.compile())}({scope['message'].code(WHOLE)})"
                 return Local(self.module, target, block.assign(call))
@@ -201,9 +248,11 @@ class Builder:
                     block.line(f"{result} = {self.migrate(block, inner, target, path, scope).code(WHOLE)}")
                 return Local(self.module, target, result)
 
-    def _carried(self, block: Block, step: Build, built: Symbol, scope: Scope) -> Symbol:
+    def _carried(self, block: Block, step: Build, fields: Mapping[str, Symbol], scope: Scope) -> Symbol:
         """Give a JSON object the explicit nulls and undeclared properties of what it was built from."""
-        if not (step.undeclared_from or step.nulls_from):
+        known = _kept_nulls((name, _holder(copy, scope), origin) for name, copy, origin in step.nulls_from)
+        built = Composite(self.module, step.record, fields, known or ())
+        if known is not None and (not step.undeclared_from or _holder(step.undeclared_from, scope)):
             return built
         constant, result = self.constant, block.assign(built.code(WHOLE))
         nulls, undeclared = constant(NULLS), constant(UNDECLARED)
@@ -282,30 +331,15 @@ class Builder:
         """Return an expression for the framed bytes, joining neighbouring splices into one."""
         if is_bare_bytes(value.type):
             return f"{self.constant(prefix)} + {value.code(WHOLE)}"
-        parts = self._joined(value, prefix)
-        return " + ".join(parts) if len(parts) <= 2 else f"b''.join(({', '.join(parts)}))"
+        return concatenation(self._joined(value, prefix))
 
     def _joined(self, value: Symbol, prefix: bytes = b"") -> list[str]:
-        merged: list[_Part] = [prefix]
-        for part in self._parts(value):
-            last = merged[-1]
-            if isinstance(part, tuple) and isinstance(last, tuple) and last[1] is part[0]:
-                merged[-1] = last[0], part[1]
-            elif isinstance(part, bytes) and isinstance(last, bytes):
-                merged[-1] = last + part
-            else:
-                merged.append(part)
-        return [self._part_code(part) for part in merged if part]
-
-    def _part_code(self, part: _Part) -> str:
-        if isinstance(part, tuple):
-            return f"data[{part[0].code()}:{part[1].code()}]"
-        return part if isinstance(part, str) else self.constant(part)
+        return joined(self.module, [prefix, *self._parts(value)])
 
     def encode_value(self, type_: Type, code: str) -> str:
         return self._writer.encode(type_, code)
 
-    def _parts(self, value: Symbol) -> Iterator[_Part]:
+    def _parts(self, value: Symbol) -> Iterator[Part]:
         made = value.unviewed
         if value.encoded:
             yield value.encoded

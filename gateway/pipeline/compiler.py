@@ -1,14 +1,14 @@
 """Compiles a contract, for one writer schema and version, into one function."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import pairwise
 from typing import Any
 
 from gateway.cel import Expression
-from gateway.codegen import Block, failure_site
+from gateway.codegen import Block, Module, failure_site
 from gateway.contract.document import Policy
 from gateway.contract.model import Contract, Output, Rule, Version
 from gateway.contract.places import Place
@@ -21,6 +21,7 @@ from gateway.pipeline.marks import applied_policies, carried_policies
 from gateway.pipeline.outcome import Outcome, Route, Stage, Violation, rejection
 from gateway.pipeline.outputs import json_checker, output_encoder, published_schema
 from gateway.pipeline.protection import Protection
+from gateway.pipeline.shortcut.pieces import NoShortcut, Shortcut
 from gateway.pipeline.symbols import Composite, Local, Patched, Symbol
 from gateway.schema.avro.reader import READ_ERRORS, compile_skipper, explain
 from gateway.schema.codecs import require_readable
@@ -66,7 +67,22 @@ def compile_route(
     Here and below, a Protobuf writer has its message chosen, and `start` is past the message indexes.
     """
     require_readable(reader=version.schema, writer=writer)
-    return _Compiler(contract, version, writer, targets, keys, splice=splice).compile()
+    compiler = partial(_Compiler, contract, version, writer, targets, keys, splice=splice)
+    route = compiler().compile()
+    if splice and writer.format != "AVRO":
+        with suppress(NoShortcut):
+            return compiler(shortcut=partial(_shortcut, version.schema, writer, route)).compile()
+    return route
+
+
+def _shortcut(schema: Schema, writer: Schema, otherwise: Route, module: Module) -> Shortcut:
+    if schema.format == "JSON":
+        from gateway.pipeline.shortcut.json_text import JsonShortcut
+
+        return JsonShortcut(module, otherwise, schema=schema)
+    from gateway.pipeline.shortcut.protobuf_wire import ProtobufShortcut
+
+    return ProtobufShortcut(module, otherwise, schema=schema, writer=writer)
 
 
 def compile_reader(writer: Schema) -> Decode:
@@ -128,6 +144,7 @@ class _Compiler:
         keys: Keys | None,
         *,
         splice: bool,
+        shortcut: Callable[[Module], Shortcut] | None = None,
     ) -> None:
         self._contract = contract
         self._version = version
@@ -138,6 +155,8 @@ class _Compiler:
         self._keys = keys
         if writer.format == "AVRO":
             self._decoding, builder = None, Builder(writer.type, splice=splice)
+        elif shortcut:
+            self._decoding, builder = None, Builder(version.type, splice=splice, shortcut=shortcut)
         else:
             self._decoding = Decoding(contract, version, writer, self._topics)
             parser = self._decoding.parser if splice else None
@@ -148,8 +167,13 @@ class _Compiler:
         self._body = body = builder.body
         with body.nest("try:"):
             self._reading = body.fork()
-        with body.nest(f"except {self._constant(ValueFault if self._decoding else READ_ERRORS)} as error:"):
-            body.line(f"return {self._constant(self._unreadable)}(error, data, start)")
+        if builder.shortcut:
+            builder.shortcut.leave_in_doubt(body)
+        else:
+            errors = self._constant(ValueFault if self._decoding else READ_ERRORS)
+            body.line(
+                f"except {errors} as error: return {self._constant(self._unreadable)}(error, data, start)"
+            )
         if contract.protects:
             body.line(f"visible = {self._constant(visible_text)}(key, headers)")
         # Protected input values are computed here, once for all outputs.
@@ -202,7 +226,7 @@ class _Compiler:
             take, noted = self._constant(decoding.take_drift), self._constant(decoding.noted)
             self._body.line(f"found = {take}() if {noted} else ()")
         else:
-            paths = resolution.undeclared(self._writer.type, self._version.type)
+            paths = resolution.undeclared(self._builder.input.type, self._version.type)
             found = drift(paths, "drop" if policy == "keep" else policy, self._topics)
             self._body.line(f"found = {self._constant(found)}")
         return "not found" if policy == "reject" else "True"
@@ -274,7 +298,13 @@ class _Compiler:
                 state = old
             if is_avro:
                 self._body.line(f"{result} = {self._builder.encode(value, target.prefix)}")
-        if not is_avro:
+        if (shortcut := self._builder.shortcut) and shortcut.writes(output.version.schema):
+            with self._body.nest(f"if {protected}:"):
+                with self._body.nest("try:"):
+                    written = shortcut.write(self._body, value, output.version.schema, target.prefix)
+                    self._body.line(f"{result} = {written}")
+                shortcut.leave_in_doubt(self._body)
+        elif not is_avro:
             with self._stage(protected, "encode", (output.topic,)):
                 self._body.line(f"{result} = {self._constant(target.prefix)} + {self._encode(value, output)}")
         return result
@@ -303,7 +333,7 @@ class _Compiler:
             fields = {
                 name: self._protect(value.field(name), inner, protection, output) for name, inner in below
             }
-            return Composite(module, type_, fields)
+            return Composite(module, type_, fields, value.nulls)
         if isinstance(type_, Record) and not is_avro and policy != "redact":
             below = zip(type_.fields, place.inner(), strict=True)
             changed = {

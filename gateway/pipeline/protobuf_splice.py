@@ -12,7 +12,7 @@ from gateway.schema.demand import WHOLE
 from gateway.schema.model import Schema
 from gateway.schema.protobuf.encode import encoder
 from gateway.schema.protobuf.model import KINDS, root_of
-from gateway.schema.protobuf.shadow import attribute, can_be_exact, shadow_class
+from gateway.schema.protobuf.shadow import attribute, can_be_exact, real_oneofs, shadow_class
 from gateway.schema.protobuf.well_known import meaning_of
 from gateway.schema.types import accepts_null
 
@@ -79,6 +79,10 @@ def write_message(
     return f"{message}.SerializeToString()"
 
 
+def is_plain(field: Any) -> bool:
+    return KINDS[field.type] in _PLAIN
+
+
 def _in_oneof(field: Any) -> bool:
     """Only the general encoder checks that no two members are set."""
     return bool(field.containing_oneof and len(field.containing_oneof.fields) > 1)
@@ -88,7 +92,7 @@ def _is_direct(field: Any, value: Symbol) -> bool:
     if field.is_repeated or _in_oneof(field):
         return False
     if not field.message_type:
-        return KINDS[field.type] in _PLAIN
+        return is_plain(field)
     record = value.if_never_null
     return (
         record.has_own_fields
@@ -132,41 +136,33 @@ def _copied_messages(fields: Mapping[str, Symbol], target: Any, source: Any) -> 
         field, path = target.fields_by_name[name], symbol.origin or ()
         if len(path) == 1 and KINDS[field.type] == "message" and not _in_oneof(field):
             origin = source.fields_by_name[path[0]]
-            alike = (origin.type, origin.is_repeated) == (field.type, field.is_repeated)
-            if alike and _same_layout(origin.message_type, field.message_type):
+            if stored_alike(origin, field):
                 copied[name] = origin
     return copied
 
 
-def _same_layout(source: Any, target: Any) -> bool:
+def stored_alike(source: Any, target: Any) -> bool:
+    """Whether one field's bytes, under the other's tag, stand for the same value."""
     pending, seen = [(source, target)], set()
     while pending:
         old, new = pending.pop()
-        if (old.full_name, new.full_name) not in seen:
-            seen.add((old.full_name, new.full_name))
-            if _layout(old) != _layout(new):
-                return False
-            pairs = zip(old.fields, new.fields, strict=True)
-            pending += [(a.message_type, b.message_type) for a, b in pairs if a.message_type]
+        if _storage(old) != _storage(new):
+            return False
+        if (
+            old.message_type
+            and (pair := (old.message_type.full_name, new.message_type.full_name)) not in seen
+        ):
+            seen.add(pair)
+            pending += zip(old.message_type.fields, new.message_type.fields, strict=True)
     return True
 
 
-def _layout(message: Any) -> list[object]:
-    return [
-        meaning_of(message),
-        *(
-            (
-                (
-                    field.name,
-                    field.number,
-                    field.type,
-                    field.is_repeated,
-                    field.is_packed,
-                    field.has_presence,
-                ),
-                field.containing_oneof and [each.number for each in field.containing_oneof.fields],
-                field.enum_type and [(each.name, each.number) for each in field.enum_type.values],
-            )
-            for field in message.fields
-        ),
-    ]
+def _storage(field: Any) -> tuple[object, ...]:
+    message = field.message_type
+    return (
+        (field.type, field.is_repeated, field.is_packed, field.has_presence),
+        field.enum_type and [(each.name, each.number) for each in field.enum_type.values],
+        message and meaning_of(message),
+        message and [(each.name, each.number) for each in message.fields],
+        message and [[each.number for each in oneof.fields] for oneof in real_oneofs(message)],
+    )

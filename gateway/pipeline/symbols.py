@@ -7,7 +7,8 @@ builds only what was asked for. A value that is only copied is never built: its 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeAlias
 
 from gateway.codegen import Block, Module
 from gateway.schema.avro.reader import ReaderEmitter
@@ -23,6 +24,8 @@ class Symbol(ABC):
     encoded: str | None = None
     # The same for input that is not Avro, as a path that leads past no null.
     origin: tuple[str, ...] | None = None
+    # Of a record with its own fields, those that are null, and not left out, where JSON input says so.
+    nulls: frozenset[str] = frozenset()
 
     def __init__(self, module: Module, type_: Type) -> None:
         self.module = module
@@ -103,7 +106,7 @@ class View(Symbol):
     def __init__(self, inner: Symbol, type_: Type) -> None:
         super().__init__(inner.module, type_)
         self._inner = inner
-        self.wire = inner.wire
+        self.wire, self.nulls = inner.wire, inner.nulls
         self.origin = None if accepts_null(inner.type) and not accepts_null(type_) else inner.origin
 
     def code(self, demand: Demand) -> str:
@@ -144,12 +147,15 @@ class Patched(Symbol):
 class Composite(Symbol):
     """A record that exists only as its fields."""
 
-    def __init__(self, module: Module, record: Record, fields: Mapping[str, Symbol]) -> None:
+    def __init__(
+        self, module: Module, record: Record, fields: Mapping[str, Symbol], nulls: Iterable[str] = ()
+    ) -> None:
         super().__init__(module, record)
         self._fields = fields
+        self.nulls = frozenset(nulls)
 
     def code(self, demand: Demand) -> str:
-        return _record_code(self, demand)
+        return record_code(self, demand)
 
     def field(self, name: str) -> Symbol:
         return self._fields[name]
@@ -159,7 +165,7 @@ class Composite(Symbol):
         return True
 
 
-def _record_code(record: Symbol, demand: Demand) -> str:
+def record_code(record: Symbol, demand: Demand) -> str:
     assert isinstance(record.type, Record)
     entries = [
         f"{record.module.constant(name)}: {record.field(name).code(part)}"
@@ -180,6 +186,34 @@ class Mark:
         if self.name is None:
             self.name = self._module.name("at")
         return self.name
+
+
+# Some of an output's bytes: an expression for them, the bytes themselves, or a span of the input.
+Part: TypeAlias = str | bytes | tuple[Mark, Mark]
+
+
+def joined(module: Module, parts: Iterable[Part]) -> list[str]:
+    """Return expressions for the parts, with neighbouring spans and neighbouring bytes made one."""
+    merged: list[Part] = [b""]
+    for part in parts:
+        last = merged[-1]
+        if isinstance(part, tuple) and isinstance(last, tuple) and last[1] is part[0]:
+            merged[-1] = last[0], part[1]
+        elif isinstance(part, bytes) and isinstance(last, bytes):
+            merged[-1] = last + part
+        else:
+            merged.append(part)
+
+    def code(part: Part) -> str:
+        if isinstance(part, tuple):
+            return f"data[{part[0].code()}:{part[1].code()}]"
+        return part if isinstance(part, str) else module.constant(part)
+
+    return [code(part) for part in merged if part]
+
+
+def concatenation(parts: Sequence[str]) -> str:
+    return " + ".join(parts) if 0 < len(parts) <= 2 else f"b''.join(({', '.join(parts)}))"
 
 
 class Wire(Symbol):
@@ -205,7 +239,7 @@ class Wire(Symbol):
 
     def code(self, demand: Demand) -> str:
         if self._splits:
-            return _record_code(self, demand)
+            return record_code(self, demand)
         if self._lazy:
             self._demand = self._demand or Demand()
             self._demand.include(demand)

@@ -13,7 +13,7 @@ from gateway.schema.fit import keep_undeclared, kind_of
 from gateway.schema.jsonschema.objects import chooser, name_guard
 from gateway.schema.jsonschema.parse import JsonSchema, as_json_schema
 from gateway.schema.jsonschema.shapes import NUMBER, says_only_types
-from gateway.schema.jsonschema.text import dump, load
+from gateway.schema.jsonschema.text import dump, load, parse
 from gateway.schema.jsonschema.validation import Validator, require_enforceable
 from gateway.schema.logical import Convert, from_wire, to_wire
 from gateway.schema.model import Schema
@@ -84,6 +84,17 @@ def decoder(
             raise _located(error) from None
 
     return decode
+
+
+def part_reader(schema: Schema, type_: Type) -> Callable[[str], Any]:
+    """Return a reader of one of the schema's types, for text that is valid and has nothing undeclared."""
+    read = _Reading(as_json_schema(schema), "reject", None, ()).build(type_)
+    return lambda text: read(parse(text.encode()))
+
+
+def part_writer(type_: Type) -> Callable[[Any], bytes]:
+    write = _Writing().build(type_)
+    return lambda value: dump(write(value))
 
 
 def checker(schema: Schema) -> Callable[[Any], None] | None:

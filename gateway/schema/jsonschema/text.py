@@ -43,14 +43,7 @@ def load(content: bytes) -> Any:
         limits = f"over {MAX_DECIMAL_DIGITS:,} digits, or over 3 in its exponent"
         raise BadJson("out-of-range", f"a number has {limits}")
     try:
-        return from_json(
-            content.removeprefix(_BOM),
-            allow_inf_nan=False,
-            # Only keys: a cache of values would keep personal data in memory.
-            cache_mode="keys",
-            catch_duplicate_keys=True,
-            float_mode="decimal",
-        )
+        return parse(content.removeprefix(_BOM))
     except ValueError as error:
         # jiter's text quotes a duplicate key.
         said = str(error)
@@ -58,6 +51,14 @@ def load(content: bytes) -> Any:
     rule, message = next(causes, ("bad-json", "the text is not valid JSON"))
     position = _POSITION.search(said)
     raise BadJson(rule, message, *(max(int(n), 1) for n in (position.groups() if position else ())))
+
+
+def parse(content: bytes) -> Any:
+    """For text that is known to have no huge number. Raises ValueError, which may quote it."""
+    # Only keys are cached: values would keep personal data in memory.
+    return from_json(
+        content, allow_inf_nan=False, cache_mode="keys", catch_duplicate_keys=True, float_mode="decimal"
+    )
 
 
 def without_strings(content: bytes) -> bytes:

@@ -11,7 +11,7 @@ from gateway.schema.demand import WHOLE, Demand
 from gateway.schema.model import Schema
 from gateway.schema.protobuf import well_known
 from gateway.schema.protobuf.emitter import Emitter, element_type, located
-from gateway.schema.protobuf.model import INTEGER_RANGES, KINDS, element_of, is_map
+from gateway.schema.protobuf.model import INTEGER_RANGES, KINDS, element_of, is_map, symbols_by_number
 from gateway.schema.protobuf.parse import UNSIGNED_64
 from gateway.schema.protobuf.shadow import attribute, is_widened, reachable_messages
 from gateway.schema.protobuf.structs import too_deep
@@ -161,11 +161,10 @@ class _Decoding(Emitter):
                 return f"{self.constant(well_known.reader(meaning, type_))}({stored})"
             return f"{self.reader(message, demand)}({stored})"
         if enum := field.enum_type:
-            # Of several names for one number, the first is the one that Protobuf uses.
-            symbols = {value.number: value.name for value in reversed(enum.values)}
+            symbols = symbols_by_number(field)
             return self._lookup(symbols, stored, "unknown-symbol", f"not a number of enum {enum.full_name}")
         if KINDS[field.type] == "bool":
-            return self._lookup({0: False, 1: True}, stored, "out-of-range", "a bool is neither 0 nor 1")
+            return self._lookup(symbols_by_number(field), stored, "out-of-range", "a bool is neither 0 nor 1")
         return f"{self.constant(Decimal)}({stored})" if type_ == UNSIGNED_64 else self._number(field, stored)
 
     def _number(self, field: Any, stored: str) -> str:

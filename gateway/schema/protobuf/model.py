@@ -68,6 +68,13 @@ def element_of(field: Any) -> Any:
     return field.message_type.fields_by_number[2] if is_map(field) else field
 
 
+def symbols_by_number(field: Any) -> dict[int, str | bool]:
+    """For an enum or a bool. Of several names for one number, the first is the one that Protobuf uses."""
+    if not field.enum_type:
+        return {0: False, 1: True}
+    return {value.number: value.name for value in reversed(field.enum_type.values)}
+
+
 def unknown_numbers(message: Any) -> set[int]:
     unknown: Any = UnknownFieldSet(message)
     return {each.field_number for each in unknown}

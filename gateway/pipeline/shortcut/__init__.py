@@ -1,0 +1,1 @@
+"""Quicker routes for the JSON and Protobuf records that are written in the usual way."""
