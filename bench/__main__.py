@@ -28,6 +28,7 @@ class _Options:
     contenders: list[Contender]
     records: int
     warm_up: int
+    rounds: int
     seconds: int
     rates: tuple[int, ...]
     cases: tuple[str, ...]
@@ -41,7 +42,9 @@ class _Options:
 
 
 def _throughput(o: _Options) -> Summary:
-    results = throughput.run(WORKLOADS[o.schema_format], o.contenders, warm_up=o.warm_up, **o.load)
+    results = throughput.run(
+        WORKLOADS[o.schema_format], o.contenders, warm_up=o.warm_up, rounds=o.rounds, **o.load
+    )
     return report.summarize(f"{ORDERS.name} in {o.schema_format}", o.seed, results)
 
 
@@ -88,6 +91,9 @@ _SCENARIOS: dict[str, tuple[Callable[[_Options], Summary], Callable[[Summary], s
 )
 @click.option("--warm-up", type=click.IntRange(1), help="Records before those.  [default: half as many]")
 @click.option(
+    "--rounds", type=click.IntRange(1), default=1, help="For throughput, report the medians of so many."
+)
+@click.option(
     "--contender",
     "-c",
     "names",
@@ -115,6 +121,7 @@ def main(
     seconds: int,
     rates: tuple[int, ...],
     warm_up: int | None,
+    rounds: int,
     names: tuple[str, ...],
     cases: tuple[str, ...],
     only: str,
@@ -145,6 +152,7 @@ def main(
         contenders=[CONTENDERS[name] for name in chosen],
         records=records,
         warm_up=warm_up or records // 2,
+        rounds=rounds,
         seconds=seconds,
         rates=rates,
         cases=cases,

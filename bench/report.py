@@ -4,6 +4,7 @@ import os
 import platform
 from collections.abc import Sequence
 from dataclasses import asdict
+from statistics import median_low
 from typing import Any
 
 from bench.contenders import CONTENDERS
@@ -35,22 +36,22 @@ def heading(scenario: str, workload: str, seed: int) -> dict[str, Any]:
     }
 
 
-def summarize(workload: str, seed: int, results: Sequence[Throughput]) -> dict[str, Any]:
-    base = results[0]
-    return heading("throughput", workload, seed) | {
-        "baseline": base.contender,
-        "results": [
-            asdict(result)
-            | {
-                "time_ratio": base.records_per_second / result.records_per_second,
-                # A tiny run can end within one tick of the CPU clock.
-                "cpu_ratio": result.cpu_us_per_record / base.cpu_us_per_record
-                if base.cpu_us_per_record
-                else None,
-                "rss_ratio": result.peak_rss_mb / base.peak_rss_mb,
-            }
-            for result in results
-        ],
+def summarize(workload: str, seed: int, rounds: Sequence[Sequence[Throughput]]) -> dict[str, Any]:
+    """Each figure is the median over the rounds, and each ratio is taken within a round."""
+    results = []
+    for runs in zip(*([_with_ratios(each, round_[0]) for each in round_] for round_ in rounds), strict=True):
+        figures = {key: [run[key] for run in runs] for key in runs[0]}
+        medians = {key: None if None in each else median_low(each) for key, each in figures.items()}
+        results.append(medians | {"time_ratios": figures["time_ratio"]})
+    return heading("throughput", workload, seed) | {"baseline": rounds[0][0].contender, "results": results}
+
+
+def _with_ratios(result: Throughput, base: Throughput) -> dict[str, Any]:
+    return asdict(result) | {
+        "time_ratio": base.records_per_second / result.records_per_second,
+        # A tiny run can end within one tick of the CPU clock.
+        "cpu_ratio": result.cpu_us_per_record / base.cpu_us_per_record if base.cpu_us_per_record else None,
+        "rss_ratio": result.peak_rss_mb / base.peak_rss_mb,
     }
 
 
@@ -84,6 +85,10 @@ def as_text(summary: dict[str, Any]) -> str:
         "Every output record and the set of dead letters matched the expected result.",
         *too_brief(summary, "contender"),
     ]
+    for result in results[1:]:
+        if len(ratios := result["time_ratios"]) > 1:
+            listed = ", ".join(f"{ratio:.2f}" for ratio in ratios)
+            lines.append(f"Medians of {len(ratios)} rounds. Time ratios of {result['contender']}: {listed}.")
     java = [result for result in results if CONTENDERS[result["contender"]].needs_java]
     if any(result["warm_up_records"] < _FEWEST_TO_WARM_JAVA for result in java):
         lines.append(

@@ -42,9 +42,12 @@ def run(
     *,
     records: int,
     warm_up: int,
+    rounds: int,
     seed: int,
     progress: Progress,
-) -> list[Throughput]:
+) -> list[list[Throughput]]:
+    """Return each round's results. Contenders take turns, so that a slow minute falls on them alike."""
+
     def sizes(contender: Contender) -> tuple[int, int]:
         measured = min(records, contender.most_records)
         return max(warm_up * measured // records, 1), measured
@@ -53,7 +56,9 @@ def run(
     progress(f"Generating {count:,} records")
     with Scratch() as folder:
         dataset = recent_dataset(workload, folder, count=count, seed=seed)
-        return [_measure(dataset, contender, *sizes(contender), progress) for contender in contenders]
+        return [
+            [_measure(dataset, each, *sizes(each), progress) for each in contenders] for _ in range(rounds)
+        ]
 
 
 def recent_dataset(workload: Workload, folder: Path, *, count: int, seed: int) -> Dataset:

@@ -279,7 +279,10 @@ class _Compiler:
                 invalidate = f"; {state.valid} = False" if rule.blocks else ""
                 with body.nest("try:"):
                     holds = self._builder.evaluate(body, rule.expression, {"message": state.value})
-                    body.line(f"if ({holds}) is not True: found += {report}(None){invalidate}")
+                    fails = (
+                        f"not ({holds})" if rule.expression.type.kind == "bool" else f"({holds}) is not True"
+                    )
+                    body.line(f"if {fails}: found += {report}(None){invalidate}")
                 with body.nest(f"except {self._constant(ValueFault)} as fault:"):
                     body.line(f"found += {report}(fault){invalidate}")
 
@@ -393,6 +396,7 @@ class _Compiler:
         any_avro = any(each.output.version.schema.format == "AVRO" for each in self._targets)
         encoded = block.assign(self._builder.encode_value(STRING, text)) if any_avro else None
         result = Local(block.module, STRING, text, encoded), block.assign(f"{clear} in visible")
+        result[0].needs_no_escape = policy == "hash" or (policy == "mask" and value.unviewed.needs_no_escape)
         self._shared[use] = result
         return result
 

@@ -34,6 +34,12 @@ class Keys:
         state.update(message)
         return state.finalize()
 
+    def hmac_of_text(self, text: str) -> str:
+        """`hmac` of the UTF-8 in hex, with one call less: each protected record needs it."""
+        state = self._keyed_hmac.copy()
+        state.update(text.encode())
+        return state.finalize().hex()
+
     def for_tag(self, tag: str) -> TagKey:
         return TagKey(tag, self.derive(f"tag/{tag}"))
 

@@ -66,7 +66,8 @@ class Pipeline:
         self._revisions = revisions or {}
         self._splice = splice
         self._key_check = KeyCheck(contract.key, self._find) if contract.key and not made_up_as else None
-        self._by_prefix: dict[bytes, Route] = {}
+        # What `process` goes on with, for a value of up to MAX_ITEMS bytes whose headers are only passed on.
+        self.by_prefix: dict[bytes, Route] = {}
         self._unknown: set[SchemaId] = set()
         self._route = lru_cache(MAX_COMPILED_SCHEMAS)(self._compile)
         self._found = lru_cache(MAX_COMPILED_SCHEMAS)(self._find_or_fail)
@@ -74,7 +75,7 @@ class Pipeline:
 
     def process(self, value: bytes, key: bytes | None, headers: Headers | None, timestamp: int) -> Outcome:
         """Any bytes give an outcome. Only an outage of `find_schema` raises."""
-        route = self._by_prefix.get(value[:5]) if len(value) <= MAX_ITEMS else None
+        route = self.by_prefix.get(value[:5]) if len(value) <= MAX_ITEMS else None
         for name, _ in headers or ():
             if name in _FRAMING_HEADERS:
                 route = None
@@ -172,9 +173,9 @@ class Pipeline:
             with suppress(ValueFault):
                 key = frames.inflated(key)
         if start == framing.PREFIX_BYTES and stated is None:
-            if len(self._by_prefix) >= MAX_COMPILED_SCHEMAS:
-                self._by_prefix.clear()
-            self._by_prefix[value[:start]] = route
+            if len(self.by_prefix) >= MAX_COMPILED_SCHEMAS:
+                self.by_prefix.clear()
+            self.by_prefix[value[:start]] = route
         outcome: Outcome = route(value, start, key, headers, timestamp)
         return outcome
 

@@ -93,7 +93,7 @@ class Protection:
             return lambda number: int.from_bytes(hmac(b"%d" % number)[:8], "big") >> 1
         if logical_name(type_) == "uuid":
             return lambda text: str(UUID(bytes=hmac(str(UUID(text)).encode())[:16], version=4))
-        return lambda text: hmac(text.encode()).hex()
+        return self._keys.hmac_of_text
 
     def protector(self, place: Place) -> Protect:
         type_, policy = place.type, self.policy(place)

@@ -24,6 +24,8 @@ class Symbol(ABC):
     encoded: str | None = None
     # The same for input that is not Avro, as a path that leads past no null.
     origin: tuple[str, ...] | None = None
+    # Whether this is text that JSON spells as it is.
+    needs_no_escape = False
     # Of a record with its own fields, those that are null, and not left out, where JSON input says so.
     nulls: frozenset[str] = frozenset()
 

@@ -11,14 +11,15 @@ import cramjam
 
 from gateway.cluster import Topic
 from gateway.pipeline.dead_letter import DeadLetterWriter, Envelope, reasons_for
-from gateway.pipeline.framing import SOURCE_HEADER, forwarded_headers, last_header, lineage
+from gateway.pipeline.framing import PREFIX_BYTES, SOURCE_HEADER, forwarded_headers, last_header, lineage
 from gateway.pipeline.keys import Keys
 from gateway.pipeline.outcome import Headers, Outcome, Violation, rejection
 from gateway.pipeline.pipeline import Pipeline
 from gateway.pipeline.protection import Protection
 from gateway.pipeline.reframing import reframer
+from gateway.schema.avro.binary import MAX_ITEMS
 
-# A record's key, timestamp, outgoing headers and outcome, and the record itself.
+# A record's key, timestamp, outgoing headers and outcome, and the record itself if its headers can be read.
 Row: TypeAlias = tuple[bytes | None, int, Headers, Outcome, Any]
 # What to write: key, timestamp, headers and value.
 Write: TypeAlias = tuple[bytes | None, int, Headers, bytes | None]
@@ -84,8 +85,8 @@ class Transformer:
         """Add the records' writes to the batch. Raises Stalled."""
         self.pipeline.forget_unknown_schemas()
         rows: list[Row] = []
-        process, add, ordinary = self.pipeline.process, rows.append, self._ordinary_headers
-        template = lineage(self._source, batch.partition, 0)[:-1] + b"%d"
+        add, ordinary, route_for = rows.append, self._ordinary_headers, self.pipeline.by_prefix.get
+        process, template = self._process, lineage(self._source, batch.partition, 0)[:-1] + b"%d"
         envelope_bytes = 0
         try:
             for record in records:
@@ -94,25 +95,33 @@ class Transformer:
                 if key:
                     envelope_bytes += len(key)
                 try:
-                    headers = record.headers()
-                except (UnicodeDecodeError, SystemError):
-                    add((key, timestamp, [source], self._bad_header(value), record))
-                    continue
-                outcome = self._tombstone if value is None else process(value, key, headers, timestamp)
-                if not headers:
-                    add((key, timestamp, [source], outcome, record))
-                    continue
-                try:
+                    headers = record.headers() or ()
                     for name, content in headers:
                         envelope_bytes += ordinary[name] + len(content or b"")
+                except (UnicodeDecodeError, SystemError):
+                    outcome, headers, record = self._bad_header(value), (), None
                 except KeyError:
-                    outcome, headers = self._without_return(outcome, headers), self._forwarded(headers)
+                    outcome = self._without_return(process(value, key, headers, timestamp), headers)
+                    headers = self._forwarded(headers)
                     envelope_bytes += Envelope(key=None, value=None, headers=headers).size
+                else:
+                    route = value and len(value) <= MAX_ITEMS and route_for(value[:PREFIX_BYTES])
+                    try:
+                        outcome = (
+                            route(value, PREFIX_BYTES, key, headers, timestamp)
+                            if route
+                            else process(value, key, headers, timestamp)
+                        )
+                    except RecursionError:
+                        outcome = process(value, key, headers, timestamp)
                 add((key, timestamp, [*headers, source], outcome, record))
         except Exception as error:
             raise Stalled(records[len(rows)].offset()) from error
         finally:
             self._distribute(rows, envelope_bytes, batch)
+
+    def _process(self, value: bytes | None, key: bytes | None, headers: Headers, timestamp: int) -> Outcome:
+        return self._tombstone if value is None else self.pipeline.process(value, key, headers, timestamp)
 
     def _forwarded(self, headers: Headers) -> Headers:
         forwarded = forwarded_headers(headers)
@@ -181,21 +190,21 @@ class Transformer:
             for violation in found:
                 batch.violations[violation] += count
             if blocking := tuple(violation for violation in found if violation.blocks):
-                batch.missed.update({topic: count for violation in blocking for topic in violation.outputs})
+                for topic in {topic for violation in blocking for topic in violation.outputs}:
+                    batch.missed[topic] += count
                 reasons = reasons_for(blocking)
-                causes[found] = reasons, (blocking[0].stage, blocking[0].rule) != ("identify", "bad-header")
+                causes[found] = reasons, Envelope(None, None, reasons).size + _RECORD_OVERHEAD_BYTES
                 batch.invalid += count
-                batch.size += count * (Envelope(None, None, reasons).size + _RECORD_OVERHEAD_BYTES)
         max_bytes = self._topics[self.pipeline.contract.dead_letters].max_record_bytes
         for (key, timestamp, outgoing, _, record), found in compress(
             zip(rows, violations, strict=True), violations
         ):
             if cause := causes.get(found):
-                reasons, is_readable = cause
-                original = Envelope(key, record.value(), record.headers() or ()) if is_readable else None
+                reasons, added_bytes = cause
+                original = None if record is None else Envelope(key, record.value(), record.headers() or ())
                 source = outgoing[-1][1] or b""
                 batch.letters.append(self._letters.write(original, source, timestamp, reasons, max_bytes))
-                batch.size += original.size if original else 0
+                batch.size += added_bytes + (original.size if original else 0)
 
 
 def _size(write: Write) -> int:

@@ -3,12 +3,15 @@
 import time
 from dataclasses import dataclass, replace
 
-_MAX_RECORDS = 20_000
-_MAX_BYTES = 16 * 2**20
+_MAX_RECORDS = 30_000
+_MAX_BYTES = 24 * 2**20
 _MIN_BYTES = 64 * 1024
 # Well inside the time that a write has, so that a slow output still gets through.
 _LONGEST_COMMIT_S = 2.0
-_LIVE_WORK_S = 0.1
+# Only a backlog fills a turn. A commit takes some 15 ms, in which nothing is processed.
+_LIVE_WORK_S = 0.25
+# A live record that comes meanwhile waits for this.
+_CATCH_UP_WORK_S = 0.1
 _SEND_LATE_S = 30.0
 _SHARED_WORK_S = 0.002
 # Up to this many contracts in a process each have full buffers. More of them divide the same memory.
@@ -30,7 +33,7 @@ class Budget:
     least_records: int = 0
 
     def is_spent(self, records: int, size: int, work_s: float) -> bool:
-        longest_s = self.work_s if records >= self.least_records else _LIVE_WORK_S
+        longest_s = self.work_s if records >= self.least_records else _CATCH_UP_WORK_S
         return records >= self.records or size > self.size or work_s > longest_s
 
 
@@ -68,9 +71,9 @@ class Pace:
         `live_records` is how many the last turn had, or None if the source has been quiet.
         """
         if live_records is None:
-            return self._budget(0.005, _LIVE_WORK_S, allowance)
+            return self._budget(0.005, _CATCH_UP_WORK_S, allowance)
         # Where commits are slow, the shortest turns would save little.
-        short_s = min(max(_SHARED_WORK_S, self._commit_s / 5), _LIVE_WORK_S)
+        short_s = min(max(_SHARED_WORK_S, self._commit_s / 5), _CATCH_UP_WORK_S)
         # It must outrun the live records, or it would never reach them.
         return replace(self._budget(0.001, short_s, allowance), least_records=2 * live_records)
 

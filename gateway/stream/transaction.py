@@ -57,10 +57,11 @@ class Committer:
         self._failed: dict[str, str] = {}
         failed = self._failed
 
-        def note_failure(error: KafkaError, message: Message) -> None:
-            if error.code() not in _PURGED:
+        def note_failure(error: KafkaError | None, message: Message) -> None:
+            if error and error.code() not in _PURGED:
                 failed[message.topic() or ""] = f"{error.name()}: {error.str()}"
 
+        self._report = note_failure
         self._new_producer = partial(
             cluster.producer,
             {
@@ -78,7 +79,6 @@ class Committer:
                 "retry.backoff.ms": 1,
                 "topic.metadata.propagation.max.ms": 1000,
                 "delivery.report.only.error": True,
-                "on_delivery": note_failure,
             },
         )
         self._connect()
@@ -100,7 +100,7 @@ class Committer:
             raise Aborted(f"the transaction took over {_OVERDUE_S} s to fill", {}, rebalanced=False)
         # Called by position, which is a good deal quicker than by keyword.
         produce: Callable[..., None] = self._producer.produce
-        topic = ""
+        topic, report = "", self._report
         try:
             if not self.is_open:
                 self._failed.clear()
@@ -109,11 +109,16 @@ class Committer:
             for batch in batches:
                 for topic, writes in batch.writes.items():
                     partition = _KEY_DECIDES if topic in to.keyed else batch.partition
+                    # A report is costly, and only names the topic: any failure stops the commit. Records
+                    # of one partition mostly fail together, and after a failure each one is reported.
+                    later = None if partition >= 0 and self._pace.sends_early else report
+                    this: object = report
                     for key, timestamp, headers, value in writes:
-                        produce(topic, value, key, partition, None, None, timestamp, headers)
+                        produce(topic, value, key, partition, this, None, timestamp, headers)
+                        this = later
                 topic, partition = to.dead_letters.name, batch.partition % to.dead_letters.partitions
                 for letter in batch.letters:
-                    produce(topic, letter.value, letter.key, partition, None, None, 0, letter.headers)
+                    produce(topic, letter.value, letter.key, partition, report, None, 0, letter.headers)
                 batch.writes, batch.letters = {}, []
             topic = ""
             # Frees the records that have been delivered.
@@ -136,7 +141,9 @@ class Committer:
             self.send(batches, to)
             try:
                 for write in state:
-                    producer.produce(topic, write.entry.model_dump_json(), write.key, write.partition)
+                    producer.produce(
+                        topic, write.entry.model_dump_json(), write.key, write.partition, self._report
+                    )
                 topic = ""
                 # The group's coordinator refuses this from a worker that no longer owns the partitions.
                 _retrying(partial(_abandoning, partial(producer.send_offsets_to_transaction, offsets, group)))

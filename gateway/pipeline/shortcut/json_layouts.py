@@ -6,6 +6,7 @@ A layout holds the schema's names in some order, and nothing of any record.
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from operator import itemgetter
 from typing import Any, TypeAlias
 
@@ -27,10 +28,12 @@ from gateway.schema.types import (
     without_null,
 )
 
-Path: TypeAlias = tuple[str, ...]
+# Names, and positions in a list. The position FIRST_ITEMS stands for all that follows those.
+Path: TypeAlias = tuple[str | int, ...]
 # A field's text, or with True its explicit null.
 Capture: TypeAlias = tuple[Path, bool]
 
+FIRST_ITEMS = 8
 MAX_LAYOUTS = 3
 MAX_DEPTH = 8
 _MAX_MEMBERS = 500
@@ -139,7 +142,7 @@ def _full_order(seen: list[str], known: Sequence[str], record: Record) -> Sequen
 
 
 class _PatternWriter:
-    """Each method returns "" for what it has no pattern for. Inside a list, the path is None."""
+    """Each method returns "" for what it has no pattern for. A path is None where nothing is captured."""
 
     def __init__(self, layout: _Layout, captures: Sequence[Capture], never_null: Collection[Path]) -> None:
         self._orders = layout.orders
@@ -180,8 +183,7 @@ class _PatternWriter:
         if isinstance(type_, Record) and depth and not self._cycles.holds_itself(type_):
             content = self.record(type_, path, depth - 1)
         elif isinstance(type_, Array) and depth:
-            item = self._value(without_null(type_.items), None, depth - 1, nullable=accepts_null(type_.items))
-            content = item and rf"\[(?:{item}(?:{self._comma}(?!\])|(?=\])))*\]"
+            content = self._list(type_.items, path, depth - 1)
         elif isinstance(type_, Enum) and len(type_.symbols) <= _MAX_SYMBOLS:
             content = "|".join(f"{re.escape(each)}" for each in type_.symbols if _needs_no_escape(each))
         else:
@@ -191,6 +193,17 @@ class _PatternWriter:
         quote = '"' * is_quoted(type_)
         pattern = f"{quote}({self._group(path, null=False)}{content}){quote}"
         return f"(?:{pattern}|({self._group(path, null=True)}null))" if nullable else pattern
+
+    def _list(self, items: Type, path: Path | None, depth: int) -> str:
+        item = partial(self._value, without_null(items), depth=depth, nullable=accepts_null(items))
+        if not (any_item := item(None)):
+            return ""
+        if path is None or not (rest := self._groups.get(((*path, FIRST_ITEMS), False))):
+            return rf"\[(?:{any_item}(?:{self._comma}(?!\])|(?=\])))*\]"
+        # A group that repeats keeps only its last match.
+        first = [item((*path, position)) for position in range(FIRST_ITEMS)]
+        opened = f"(?:{self._comma}".join(first)
+        return rf"\[(?:{opened}({rest}(?:{self._comma}{any_item})*){'|)' * FIRST_ITEMS}\]" * all(first)
 
     def _group(self, path: Path | None, *, null: bool) -> str:
         return "?:" if path is None else self._groups.get((path, null), "?:")

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import groupby
@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 from gateway.codegen import Block, Module
 from gateway.pipeline.outcome import Route
-from gateway.pipeline.shortcut.json_layouts import MAX_DEPTH, Capture, Layouts, Path, is_quoted
+from gateway.pipeline.shortcut.json_layouts import FIRST_ITEMS, MAX_DEPTH, Capture, Layouts, Path, is_quoted
 from gateway.pipeline.shortcut.pieces import ROUTE_ARGUMENTS, NoShortcut, Piece, Shortcut
 from gateway.pipeline.symbols import Symbol
 from gateway.schema.demand import WHOLE, Demand
@@ -41,6 +41,7 @@ from gateway.schema.types import (
 # A match keeps some memory for each item of a list.
 _MAX_BYTES = 2**16
 _MAX_PIECES = 200
+_MAX_COLUMNS = 4
 # What makes a value of a field's text. Strings and symbols are their text.
 _FROM_TEXT: dict[Type, Callable[[str], Any]] = {
     BOOLEAN: "true".__eq__,
@@ -49,6 +50,8 @@ _FROM_TEXT: dict[Type, Callable[[str], Any]] = {
     DATE: read_date,
     DATE_TIME: read_valid_date_time,
 }
+# A look-up takes a quarter of the time of `int`.
+_SMALL_NUMBERS = {str(number): number for number in range(1000)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,11 +64,10 @@ _Part: TypeAlias = str | _Variable
 
 
 class _JsonPiece(Piece):
-    def __init__(self, module: Module, type_: Type, path: Path, every: list[_JsonPiece]) -> None:
+    def __init__(self, module: Module, type_: Type, path: tuple[str, ...], every: list[_JsonPiece]) -> None:
         super().__init__(module, type_, path)
         self.path = path
-        # The variables for its text and its explicit null. Each is None where the record has none.
-        self.variables: dict[bool, str] = {}
+        self.needs_no_escape = type_ == STRING
         every.append(self)
         if len(every) > _MAX_PIECES or len(path) > MAX_DEPTH:
             raise NoShortcut
@@ -73,11 +75,6 @@ class _JsonPiece(Piece):
             members = type_.fields.values()
             self.fields = {m.name: _JsonPiece(module, m.type, (*path, m.name), every) for m in members}
             self.nulls = frozenset(each.name for each in members if each.none_means == "either")
-
-    def text(self, *, null: bool = False) -> str:
-        if null not in self.variables:
-            self.variables[null] = self.module.name("text")
-        return self.variables[null]
 
 
 def _has_only_types(schema: Schema) -> bool:
@@ -91,6 +88,7 @@ class JsonShortcut(Shortcut):
             raise NoShortcut
         self._schema, self._root = schema, schema.type
         self._pieces: list[_JsonPiece] = []
+        self._captures: dict[Capture, str] = {}
         self.input = _JsonPiece(module, schema.type, (), self._pieces)
 
     def read(self, block: Block) -> None:
@@ -98,9 +96,6 @@ class JsonShortcut(Shortcut):
         for piece in self._pieces:
             if piece.demand:
                 self._build(block, piece, piece.demand)
-        captures: dict[Capture, str] = {
-            (piece.path, null): name for piece in self._pieces for null, name in piece.variables.items()
-        }
         # A value that is built has no note of whether its null was stated.
         never_null = {
             (*holder.path, name)
@@ -108,7 +103,7 @@ class JsonShortcut(Shortcut):
             for name in holder.nulls
             if holder.fields[name].demand
         }
-        layouts = Layouts(self._root, list(captures), never_null)
+        layouts = Layouts(self._root, list(self._captures), never_null)
         matching.line(f"if len(data) > {_MAX_BYTES}: {self._leave}")
         matching.line("text = data[start:].decode()")
         matching.line(rf"if '\\' in text: {self._leave}")
@@ -116,35 +111,45 @@ class JsonShortcut(Shortcut):
             matching.line("if match := fits(text): break")
         chosen = f"route if {constant(layouts.learn)}(text) else {self._otherwise}"
         matching.line(f"else: return ({chosen})({ROUTE_ARGUMENTS})")
-        matching.line(f"{', '.join([*captures.values(), '_', '_'])} = arrange(match.groups())")
+        matching.line(f"{', '.join([*self._captures.values(), '_', '_'])} = arrange(match.groups())")
 
     def _build(self, block: Block, piece: _JsonPiece, demand: Demand) -> None:
-        type_, text = without_null(piece.type), piece.text()
-        if accepts_null(piece.type):
-            block.line(f"{piece.name} = None")
-        with block.nest(f"if {text} is not None:" if accepts_null(piece.type) else "if True:"):
+        type_, text = without_null(piece.type), self._text(piece.path)
+        with ExitStack() as nests:
+            if accepts_null(piece.type):
+                block.line(f"{piece.name} = None")
+                nests.enter_context(block.nest(f"if {text} is not None:"))
             if columns := _columns(type_, demand):
-                self._gather(block, piece.name, text, columns)
-            else:
-                block.line(f"{piece.name} = {self._value(type_, text)}")
+                with block.nest(f"if not {self._text((*piece.path, FIRST_ITEMS))}:"):
+                    self._gather(block, piece, columns)
+                nests.enter_context(block.nest("else:"))
+            block.line(f"{piece.name} = {self._value(type_, text)}")
 
     def _value(self, type_: Type, text: str) -> str:
         if type_ == STRING or isinstance(type_, Enum):
             return text
+        if type_ == LONG:
+            return f"({self._module.constant(_SMALL_NUMBERS.get)}({text}) or int({text}))"
         return f"{self._module.constant(_FROM_TEXT.get(type_) or part_reader(self._schema, type_))}({text})"
 
-    def _gather(self, block: Block, result: str, text: str, columns: Sequence[Field]) -> None:
-        """In valid text with no escapes, a name in quotes before a colon can only be that key."""
-        constant, names, found, entries = self._module.constant, [], [], []
-        for member in columns:
-            value = '"([^"]*+)' if is_quoted(member.type) else "([^,}]++)"
-            search = re.compile(f'"{member.name}": ?+{value}').findall
-            names.append(name := self._module.name())
-            found.append(f"{constant(search)}({text})")
-            entries.append(f"{constant(member.name)}: {self._value(member.type, name)}")
-        rows = found[0] if len(found) == 1 else f"zip({', '.join(found)})"
-        block.line(f"{result} = []")
-        block.line(f"for {', '.join(names)} in {rows}: {result}.append({{{', '.join(entries)}}})")
+    def _gather(self, block: Block, piece: _JsonPiece, columns: Sequence[Field]) -> None:
+        """Build a short list from what the pattern has captured of its items."""
+        block.line(f"{piece.name} = []")
+        with ExitStack() as nests:
+            for position in range(FIRST_ITEMS):
+                texts = [self._text((*piece.path, position, member.name)) for member in columns]
+                entries = (
+                    f"{self._module.constant(member.name)}: {self._value(member.type, text)}"
+                    for member, text in zip(columns, texts, strict=True)
+                )
+                nests.enter_context(block.nest(f"if {texts[0]} is not None:"))
+                block.line(f"{piece.name}.append({{{', '.join(entries)}}})")
+
+    def _text(self, path: Path, *, null: bool = False) -> str:
+        """Return the variable for a field's text, or its explicit null. It is None if there is no such."""
+        if (path, null) not in self._captures:
+            self._captures[path, null] = self._module.name("text")
+        return self._captures[path, null]
 
     def writes(self, schema: Schema) -> bool:
         return _has_only_types(schema)
@@ -169,7 +174,9 @@ class JsonShortcut(Shortcut):
             yield from self._object(block, value, type_)
         elif piece := _copied(value, type_):
             quote = '"' * is_quoted(without_null(piece.type))
-            yield from (quote, _Variable(piece.text()), quote)
+            yield from (quote, _Variable(self._text(piece.path)), quote)
+        elif value.unviewed.needs_no_escape:
+            yield from ('"', _Variable(block.assign(value.code(WHOLE))), '"')
         else:
             code = value.code(WHOLE)
             if type_ == STRING or isinstance(type_, Enum):
@@ -195,27 +202,27 @@ class JsonShortcut(Shortcut):
         if accepts_null(type_):
             raise NoShortcut
         piece, result = _copied(value, type_), self._module.name()
-        with block.nest(f"if {piece.text() if piece else value.code(WHOLE)} is not None:"):
+        with block.nest(f"if {self._text(piece.path) if piece else value.code(WHOLE)} is not None:"):
             block.line(f"{result} = {self._joined([key, *self._present(block, value, type_)])}")
         if member.none_means == "null":
             block.line(f"else: {result} = {constant(key + 'null')}")
         elif piece and member.name in holder.nulls:
-            block.line(f"else: {result} = {constant(key + 'null')} if {piece.text(null=True)} else ''")
+            block.line(
+                f"else: {result} = {constant(key + 'null')} if {self._text(piece.path, null=True)} else ''"
+            )
         else:
             block.line(f"else: {result} = ''")
         yield _Variable(result)
 
 
 def _columns(type_: Type, demand: Demand) -> list[Field]:
-    """Return what is wanted of a list's flat objects, if each can be found by its name alone."""
+    """Return what is wanted of a list's objects, if that is a few plain values which each must have."""
     item = demand.part("[]")
     if not (isinstance(type_, Array) and isinstance(type_.items, Record) and item and not item.whole):
         return []
-    members = type_.items.fields.values()
-    wanted = [member for member in members if item.part(member.name)]
-    is_flat = not any(children(without_null(member.type)) for member in members)
-    findable = (m.name.isidentifier() and (m.type in _FROM_TEXT or is_quoted(m.type)) for m in wanted)
-    return wanted if is_flat and all(findable) else []
+    wanted = [member for member in type_.items.fields.values() if item.part(member.name)]
+    are_plain = all(member.type in _FROM_TEXT or is_quoted(member.type) for member in wanted)
+    return wanted if are_plain and len(wanted) <= _MAX_COLUMNS else []
 
 
 def _copied(value: Symbol, target: Type) -> _JsonPiece | None:
