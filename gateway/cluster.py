@@ -3,7 +3,7 @@
 import shlex
 import time
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass
@@ -149,19 +149,19 @@ class Cluster:
         return AdminClient(self._config({}))
 
     def topic(self, name: str) -> Topic | None:
-        described = self.admin.describe_topics(
-            TopicCollection([name]), include_authorized_operations=True, request_timeout=REQUEST_TIMEOUT_S
-        )
-        resource = ConfigResource(ResourceType.TOPIC, name)
-        configs = self.admin.describe_configs([resource], request_timeout=REQUEST_TIMEOUT_S)
+        def ask() -> tuple[Any, Any]:
+            described = self.admin.describe_topics(
+                TopicCollection([name]), include_authorized_operations=True, request_timeout=REQUEST_TIMEOUT_S
+            )
+            resource = ConfigResource(ResourceType.TOPIC, name)
+            configs = self.admin.describe_configs([resource], request_timeout=REQUEST_TIMEOUT_S)
+            return self.result(described[name]), self.result(configs[resource])
+
         try:
-            description, entries = self.result(described[name]), self.result(configs[resource])
+            description, entries = self._despite_moves(name, ask)
         except KafkaException as exception:
             if error_of(exception).code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
                 return None
-            if error_of(exception).code() == KafkaError._DESTROY_BROKER:
-                # The broker that was asked has left the cluster, and the client has forgotten it.
-                return self.topic(name)
             if error_of(exception).code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
                 needs = f"it takes Describe and DescribeConfigs on the topic {name}"
                 raise KafkaException(KafkaError(KafkaError.TOPIC_AUTHORIZATION_FAILED, needs)) from None
@@ -179,9 +179,15 @@ class Cluster:
     def still_exist(self, topics: Iterable[Topic]) -> bool:
         """Whether none of these was deleted, or deleted and made again."""
         ids = {topic.name: topic.id for topic in topics}
-        described = self.admin.describe_topics(TopicCollection(list(ids)), request_timeout=REQUEST_TIMEOUT_S)
-        try:
+
+        def ask() -> bool:
+            described = self.admin.describe_topics(
+                TopicCollection(list(ids)), request_timeout=REQUEST_TIMEOUT_S
+            )
             return all(str(self.result(future).topic_id) == ids[name] for name, future in described.items())
+
+        try:
+            return self._despite_moves(next(iter(ids)), ask)
         except KafkaException as exception:
             if error_of(exception).code() in _GONE:
                 return False
@@ -249,21 +255,27 @@ class Cluster:
         self, topic: str, partitions: Iterable[int], spec: OffsetSpec, isolation: IsolationLevel
     ) -> dict[int, int]:
         request = {TopicPartition(topic, partition): spec for partition in partitions}
-        if not request:
-            return {}
+
+        def ask() -> dict[int, int]:
+            futures = self.admin.list_offsets(
+                request, isolation_level=isolation, request_timeout=REQUEST_TIMEOUT_S
+            )
+            found = {key.partition: self.result(future).offset for key, future in futures.items()}
+            # Only a search by time may find nothing. Otherwise that is no answer, and never a position.
+            if spec in (OffsetSpec.earliest(), OffsetSpec.latest()) and min(found.values()) < 0:
+                raise KafkaException(KafkaError(KafkaError.OFFSET_NOT_AVAILABLE, f"{topic} gave no offset"))
+            return found
+
+        return self._despite_moves(topic, ask) if request else {}
+
+    def _despite_moves(self, topic: str, ask: Callable[[], T]) -> T:
+        """Ask again for a while if the broker that was asked no longer leads, or has left the cluster."""
         deadline = time.monotonic() + REQUEST_TIMEOUT_S
         while True:
             try:
-                futures = self.admin.list_offsets(
-                    request, isolation_level=isolation, request_timeout=REQUEST_TIMEOUT_S
-                )
-                found = {key.partition: self.result(future).offset for key, future in futures.items()}
-                # Only a search by time may find nothing. Otherwise that is no answer, and never a position.
-                if spec not in (OffsetSpec.earliest(), OffsetSpec.latest()) or min(found.values()) >= 0:
-                    return found
-                raise KafkaException(KafkaError(KafkaError.OFFSET_NOT_AVAILABLE, f"{topic} gave no offset"))
+                return ask()
             except KafkaException as exception:
-                if error_of(exception).code() not in _LEADER_MOVING or time.monotonic() > deadline:
+                if error_of(exception).code() not in _MOVED or time.monotonic() > deadline:
                     raise
             time.sleep(0.05)
             # librdkafka's admin client keeps an old leader and epoch until it is made to look again.
@@ -296,7 +308,8 @@ _FORBIDDEN = (
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
     KafkaError.POLICY_VIOLATION,
 )
-_LEADER_MOVING = (
+_MOVED = (
+    KafkaError._DESTROY_BROKER,
     KafkaError.NOT_LEADER_FOR_PARTITION,
     KafkaError.LEADER_NOT_AVAILABLE,
     KafkaError.FENCED_LEADER_EPOCH,

@@ -40,12 +40,9 @@ class RegistryBaseline:
 
     def _compare_key(self, reading: Reading, output: Output) -> Iterator[Diagnostic]:
         assert reading.contract
-        contract, tags = reading.contract, output.version.envelope_tags.key
-        key, spot = contract.key, contract.spot / "key"
-        # An unframed or protected key has no subject.
-        if key is None or key.framing == "none" or any(output.policies.get(tag) != "keep" for tag in tags):
-            return
-        if any(each.code == "nameless-record" for each in reading.errors):
+        contract = reading.contract
+        key, spot = contract.published_key(output), contract.spot / "key"
+        if key is None or any(each.code == "nameless-record" for each in reading.errors):
             return
         subject = output.subject_for(key.schema, "key")
         new = with_message_of(key.schema, self_contained(key.schema))

@@ -251,6 +251,11 @@ class Contract:
         """A version whose topic is the source is read, and not written."""
         return tuple(output for output in self.topics if output.topic != self.source)
 
+    def published_key(self, output: Output) -> KeySchema | None:
+        """Return the keys' schema, if the output has a subject for it. A protected key is only text."""
+        is_kept = all(output.policies.get(tag) == "keep" for tag in output.version.envelope_tags.key)
+        return self.key if self.key and self.key.framing != "none" and is_kept else None
+
     @property
     def monitors_source(self) -> bool:
         return len(self.outputs) < len(self.topics)

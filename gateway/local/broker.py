@@ -60,6 +60,8 @@ _LOGGING = {
     "rootLogger.appenderRef.out.ref": "out",
     "logger.ready.name": "kafka.server.KafkaRaftServer",
     "logger.ready.level": "INFO",
+    "logger.groups.name": "org.apache.kafka.coordinator.group.GroupMetadataManager",
+    "logger.groups.level": "INFO",
 }
 
 
@@ -116,7 +118,7 @@ class Broker:
 
     @property
     def log(self) -> Path:
-        """Kafka's warnings and errors since the last start."""
+        """Kafka's warnings, errors and rebalances since the last start."""
         return self._folder / "kafka.log"
 
     @property

@@ -1,6 +1,5 @@
 """Reads the source for each partition's live and catch-up lanes, and fills batches."""
 
-import math
 import random
 import time
 from collections import Counter
@@ -20,15 +19,10 @@ from gateway.pipeline.pipeline import Pipeline
 from gateway.registry.interface import RegistryUnavailable
 from gateway.stream.batch import Batch, Stalled, Transformer
 from gateway.stream.cursors import Lane
-from gateway.stream.pace import Budget
+from gateway.stream.pace import LONGEST_TURN_S, MAX_CHUNK, Budget
 from gateway.stream.reader import Reader, Run, clip
 from gateway.stream.schemas import ContractSchemas, Postponed
 
-_CHUNK_PER_SECOND = 50_000
-# So many records and their writes stay in the processor's cache from reading to sending.
-_MAX_CHUNK = 256
-# Well inside a transaction's timeout, however little of the processor a contract gets.
-_LONGEST_TURN_S = 1.0
 _STALL_RETRY_S = 1.0
 
 log = structlog.get_logger()
@@ -98,12 +92,10 @@ class Lanes:
         now = time.monotonic()
         open_ = {p: lane for p, lane in lanes.items() if self._retry_at.get((p, lane.live), 0) <= now}
         turn, stretches, unsent = Turn(), dict[int, Stretch](), dict[int, Batch]()
-        # The clock is read between chunks, so a short turn needs small ones.
-        chunk = min(math.ceil(budget.work_s * _CHUNK_PER_SECOND), _MAX_CHUNK)
-        runs = _read(turn, reader, budget.wait_s, chunk, {p: lane.start for p, lane in open_.items()})
+        runs = _read(turn, reader, budget.wait_s, budget.chunk, {p: lane.start for p, lane in open_.items()})
         # By the wall clock, a busy machine would get small transactions, which cost it the most.
-        began, size, send_at = time.thread_time(), 0, _MAX_CHUNK
-        end_by = time.monotonic() + _LONGEST_TURN_S
+        began, size, send_at = time.thread_time(), 0, MAX_CHUNK
+        end_by = time.monotonic() + LONGEST_TURN_S
         while runs:
             for run in runs:
                 if lane := open_.get(partition := run.partition):
@@ -119,8 +111,8 @@ class Lanes:
             # Without a write, a cursor may not have moved, and nothing would commit the transaction.
             if send and turn.records >= send_at and any(each.has_writes for each in unsent.values()):
                 send(unsent.values())
-                unsent, send_at = {}, turn.records + _MAX_CHUNK
-            runs = _read(turn, reader, 0, chunk)
+                unsent, send_at = {}, turn.records + MAX_CHUNK
+            runs = _read(turn, reader, 0, budget.chunk)
         return turn
 
     def _extend(self, stretch: Stretch, run: Run) -> bool:

@@ -4,17 +4,21 @@ This consumer never fetches: it only learns which partitions are ours. Records c
 Reader, so a rebalance can only be seen between transactions, never in the middle of a batch.
 """
 
+import threading
 import time
 from collections.abc import Iterable
 from itertools import count
 from typing import Any
 
-from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from gateway.cluster import Cluster, error_of
 from gateway.stream.reader import HANGING_ADVICE, STALL_TIMEOUT_S
 
+# A member that is alive and does not take part in a rebalance holds up all the others for this long.
+_REBALANCE_TIMEOUT_S = 60
 _JOIN_TIMEOUT_S = 30.0
+_CLOSE_TIMEOUT_S = 10
 
 
 def group_of(contract_name: str) -> str:
@@ -37,9 +41,9 @@ class Membership:
                 "partition.assignment.strategy": "cooperative-sticky",
                 "session.timeout.ms": 6000,
                 "heartbeat.interval.ms": 500,
+                "max.poll.interval.ms": _REBALANCE_TIMEOUT_S * 1000,
                 # New source partitions are assigned when the group's leader learns of them.
                 "topic.metadata.refresh.interval.ms": 5000,
-                "auto.offset.reset": "latest",
             }
         )
         self._consumer.subscribe([source], on_assign=self._gain, on_revoke=self._give_up, on_lost=self._lose)
@@ -47,9 +51,8 @@ class Membership:
     def _gain(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         self._joining_since = None
         self._let_go_if_fenced(consumer)
-        at_end = [TopicPartition(each.topic, each.partition, OFFSET_END) for each in partitions]
-        consumer.incremental_assign(at_end)
-        consumer.pause(at_end)
+        # Given the partitions, the client would start fetchers, whose brokers a rebalance must wait for.
+        consumer.incremental_assign([])
         self.owned |= {each.partition: next(self._tenures) for each in partitions}
 
     def _give_up(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
@@ -57,11 +60,13 @@ class Membership:
         self._let_go_if_fenced(consumer)
         self._leaving += partitions
         self._leaving_proof = consumer.consumer_group_metadata()
+        consumer.incremental_unassign([])
 
-    def _lose(self, _consumer: Consumer, partitions: list[TopicPartition]) -> None:
+    def _lose(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         self._joining_since = time.monotonic()
         self._leaving += partitions
         self._let_go()
+        consumer.incremental_unassign([])
 
     def _let_go_if_fenced(self, consumer: Consumer) -> None:
         if self._leaving and consumer.consumer_group_metadata() != self._leaving_proof:
@@ -102,7 +107,10 @@ class Membership:
             raise KafkaException(KafkaError(code, problem)) from None
 
     def close(self) -> None:
-        self._consumer.close()
+        """A client that is stuck in a rebalance is stuck here too, and the group drops it by itself."""
+        closing = threading.Thread(target=self._consumer.close, name="leave-group", daemon=True)
+        closing.start()
+        closing.join(_CLOSE_TIMEOUT_S)
 
 
 _UNSETTLED = (KafkaError._TIMED_OUT, KafkaError.UNSTABLE_OFFSET_COMMIT)

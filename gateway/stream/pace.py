@@ -1,5 +1,6 @@
 """How much one turn of the loop takes on."""
 
+import math
 import time
 from dataclasses import dataclass, replace
 
@@ -16,6 +17,11 @@ _SEND_LATE_S = 30.0
 _SHARED_WORK_S = 0.002
 # Up to this many contracts in a process each have full buffers. More of them divide the same memory.
 _FULL_SHARES = 2
+# So many records and their writes stay in the processor's cache from reading to sending.
+MAX_CHUNK = 256
+_CHUNK_PER_SECOND = 50_000
+# Well inside a transaction's timeout, however little of the processor a contract gets.
+LONGEST_TURN_S = 1.0
 
 
 def memory_share(contracts: int) -> float:
@@ -29,6 +35,8 @@ class Budget:
     work_s: float
     records: float
     size: float
+    # The clock is read only after so many records.
+    chunk: int
     # A short turn goes on until it has so many.
     least_records: int = 0
 
@@ -45,6 +53,7 @@ class Pace:
         self._size: float = _MAX_BYTES
         self._commit_s = self._last_commit_s = 0.0
         self._late_until = 0.0
+        self._chunk = MAX_CHUNK
 
     @property
     def sends_early(self) -> bool:
@@ -54,6 +63,13 @@ class Pace:
     def send_late(self) -> None:
         """For a while: whatever went wrong in an open transaction would do so again."""
         self._late_until = time.monotonic() + _SEND_LATE_S
+
+    def note_turn(self, seconds: float) -> None:
+        """Slow records must not keep a worker from its group for so long that it loses their partition."""
+        fitting = (
+            int(self._chunk * LONGEST_TURN_S / seconds) if seconds > 2 * LONGEST_TURN_S else self._chunk + 1
+        )
+        self._chunk = min(max(fitting, 1), MAX_CHUNK)
 
     def note_commit(self, size: int, seconds: float) -> None:
         """One that failed counts too."""
@@ -83,4 +99,5 @@ class Pace:
             work_s=work_s,
             records=min(records, _MAX_RECORDS * self.share),
             size=min(self._size, _MAX_BYTES * self.share),
+            chunk=min(math.ceil(work_s * _CHUNK_PER_SECOND), self._chunk),
         )

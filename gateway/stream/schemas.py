@@ -65,10 +65,7 @@ class ContractSchemas:
             for each in output.by_event
             if (kind := LAYOUTS[each.version.framing].kind)
         }
-        key = self._contract.key
-        # A protected key is text, whatever it was.
-        is_kept = output.policy(output.version.envelope_tags.key) == "keep"
-        if key and is_kept and (kind := LAYOUTS[key.framing].kind):
+        if (key := self._contract.published_key(output)) and (kind := LAYOUTS[key.framing].kind):
             # Keys keep their producers' IDs. Tools that go by a topic's subjects need this one even so.
             subject = output.subject_for(key.schema, "key")
             self._publish(subject, key.schema.format, self_contained(key.schema).text, kind)

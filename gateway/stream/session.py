@@ -282,7 +282,9 @@ class Session:
 
         # A halt is decided on a whole transaction, and a shadow's look-ups cannot be postponed.
         whole = self._contract.halt_above is not None or self._contract.shadow_outputs
+        began = time.monotonic()
         turn = self._lanes.fill(reader, lanes, budget, send if self._pace.sends_early and not whole else None)
+        self._pace.note_turn(time.monotonic() - began)
         if any(stretch.postponed for stretch in turn.stretches):
             self._pace.send_late()
         if turn.failure:

@@ -17,7 +17,7 @@ from gateway.stream.pace import Pace
 from gateway.stream.state import StateWrite
 
 TRANSACTION_TIMEOUT_S = 10
-# Larger ones compress no better, and take more memory while they fill.
+# Larger ones save no time, and take more memory while they fill.
 MAX_BATCH_BYTES = 256 * 1024
 _DELIVERY_TIMEOUT_S = 5
 # A transaction that is still being filled after this long could time out before its commit.
@@ -53,7 +53,7 @@ class Committer:
     def __init__(self, cluster: Cluster, transactional_id: str, batch_bytes: int, pace: Pace) -> None:
         self.batch_bytes = batch_bytes
         self._pace = pace
-        self.is_open, self._opened_at = False, 0.0
+        self._opened_at: float | None = None
         self._failed: dict[str, str] = {}
         failed = self._failed
 
@@ -83,6 +83,10 @@ class Committer:
         )
         self._connect()
 
+    @property
+    def is_open(self) -> bool:
+        return self._opened_at is not None
+
     def _connect(self) -> None:
         self._producer = self._new_producer()
         self._producer.init_transactions(TRANSACTION_TIMEOUT_S)
@@ -93,7 +97,7 @@ class Committer:
 
     def send(self, batches: Iterable[Batch], to: Destinations) -> None:
         """Move what the batches hold into the transaction, which begins if need be."""
-        if self.is_open and time.monotonic() - self._opened_at > _OVERDUE_S:
+        if self._opened_at is not None and time.monotonic() - self._opened_at > _OVERDUE_S:
             # The broker would refuse its writes, as if the outputs were at fault, or fence the producer.
             self._pace.send_late()
             self._reconnect()
@@ -105,7 +109,7 @@ class Committer:
             if not self.is_open:
                 self._failed.clear()
                 self._producer.begin_transaction()
-                self.is_open, self._opened_at = True, time.monotonic()
+                self._opened_at = time.monotonic()
             for batch in batches:
                 for topic, writes in batch.writes.items():
                     partition = _KEY_DECIDES if topic in to.keyed else batch.partition
@@ -136,27 +140,33 @@ class Committer:
         group: Any,
     ) -> None:
         """`batches` are all of the transaction's, also those that were sent."""
-        producer, topic, began = self._producer, to.state_topic, time.monotonic()
+        began = time.monotonic()
         try:
             self.send(batches, to)
-            try:
-                for write in state:
-                    producer.produce(
-                        topic, write.entry.model_dump_json(), write.key, write.partition, self._report
-                    )
-                topic = ""
-                # The group's coordinator refuses this from a worker that no longer owns the partitions.
-                _retrying(partial(_abandoning, partial(producer.send_offsets_to_transaction, offsets, group)))
-                _retrying(producer.commit_transaction)
-            except KafkaException as exception:
-                raise self._aborted(exception, topic) from None
+            self._end(state, to.state_topic, offsets, group)
         finally:
-            self.is_open = False
+            self._opened_at = None
             self._pace.note_commit(sum(batch.size for batch in batches), time.monotonic() - began)
+
+    def _end(
+        self, state: Iterable[StateWrite], topic: str, offsets: list[TopicPartition], group: Any
+    ) -> None:
+        producer = self._producer
+        try:
+            for write in state:
+                producer.produce(
+                    topic, write.entry.model_dump_json(), write.key, write.partition, self._report
+                )
+            topic = ""
+            # The group's coordinator refuses this from a worker that no longer owns the partitions.
+            _retrying(partial(_abandoning, partial(producer.send_offsets_to_transaction, offsets, group)))
+            _retrying(producer.commit_transaction)
+        except KafkaException as exception:
+            raise self._aborted(exception, topic) from None
 
     def _aborted(self, exception: KafkaException, topic: str) -> Exception:
         """Abort if the failure allows it, and return what to raise. `topic` was being written, if any was."""
-        error, self.is_open = error_of(exception), False
+        error, self._opened_at = error_of(exception), None
         rebalanced = error.code() in _REBALANCED
         if not rebalanced:
             self._pace.send_late()
@@ -179,7 +189,7 @@ class Committer:
 
     def _abandon(self) -> None:
         if self.is_open:
-            self.is_open = False
+            self._opened_at = None
             # Readers of the outputs would wait for it to time out.
             with suppress(*_FATAL):
                 self._producer.abort_transaction(1)

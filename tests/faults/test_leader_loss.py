@@ -1,4 +1,9 @@
-from contextlib import ExitStack, closing
+import math
+from contextlib import ExitStack, closing, nullcontext
+from itertools import count
+
+import pytest
+from confluent_kafka import KafkaError, KafkaException
 
 from gateway.cluster import REQUEST_TIMEOUT_S, Cluster
 from gateway.local.broker import Broker, seats
@@ -15,3 +20,24 @@ def test_admin_requests_outlive_the_broker_that_they_went_to():
         brokers[cluster.admin.list_topics(timeout=REQUEST_TIMEOUT_S).controller_id].kill()
 
         assert cluster.topic("kept").replication == 3
+
+
+@pytest.mark.parametrize("lost_answers", [2, math.inf])
+def test_a_request_whose_broker_has_left_is_made_again_for_a_while(
+    cluster, unique, monkeypatch, lost_answers
+):
+    topic, asking, losses = cluster.ensure_topic(unique, partitions=1), Cluster(cluster.bootstrap), count()
+
+    def result(future):
+        if next(losses) % (lost_answers + 2) < lost_answers:
+            raise KafkaException(KafkaError(KafkaError._DESTROY_BROKER))
+        return future.result()
+
+    monkeypatch.setattr(asking, "result", result)
+    monkeypatch.setattr("gateway.cluster.REQUEST_TIMEOUT_S", 2)
+
+    with (
+        pytest.raises(KafkaException, match="_DESTROY_BROKER") if lost_answers == math.inf else nullcontext()
+    ):
+        answers = asking.topic(unique), asking.still_exist([topic]), asking.end_offsets(unique, [0])
+        assert answers == (topic, True, {0: 0})

@@ -60,6 +60,27 @@ class Service:
             pages.write(self.get("/status") + self.get("/metrics"))
 
 
+class LoggedBroker(Broker):
+    """What each of its lives logged is added to a file."""
+
+    def __init__(self, kept_log, **options):
+        super().__init__(**options)
+        self._kept_log = kept_log
+
+    def start(self):
+        if not self.running:
+            self._keep_log()
+        return super().start()
+
+    def close(self):
+        self._keep_log()
+        super().close()
+
+    def _keep_log(self):
+        with suppress(FileNotFoundError), self._kept_log.open("ab") as kept:
+            kept.write(self.log.read_bytes())
+
+
 class World:
     def __init__(self, resources, folder, logs, *, brokers, rate, seed):
         self.resources, self.logs, self._folder = resources, logs, folder
@@ -113,8 +134,11 @@ class World:
             f'PlainLoginModule required user_gateway="{_PASSWORD}";',
         }
         brokers = {
-            seat.node_id: Broker(
-                properties=properties | {"listeners": f"LOGIN://{login}"}, seat=seat, version=CRASH_SAFE_KAFKA
+            seat.node_id: LoggedBroker(
+                self.logs / f"kafka-{seat.node_id}.txt",
+                properties=properties | {"listeners": f"LOGIN://{login}"},
+                seat=seat,
+                version=CRASH_SAFE_KAFKA,
             )
             for seat, login in zip(seats(size), logins, strict=True)
         }
@@ -196,7 +220,7 @@ class World:
 
 def start_together(brokers):
     with ThreadPoolExecutor() as pool:
-        list(pool.map(Broker.start, brokers))
+        list(pool.map(lambda broker: broker.start(), brokers))
 
 
 def patiently(request):

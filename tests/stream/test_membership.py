@@ -47,6 +47,24 @@ def test_a_join_that_gets_no_answer_is_given_up(monkeypatch):
             wait_for(member.poll, 5)
 
 
+def test_a_member_that_is_alive_and_stuck_does_not_keep_the_partitions_from_the_others(
+    cluster, unique, monkeypatch
+):
+    monkeypatch.setattr("gateway.stream.membership._REBALANCE_TIMEOUT_S", 6)
+    cluster.ensure_topic(unique, partitions=4)
+    with closing(Membership(cluster, unique, unique)) as stuck:
+        wait_for(lambda: stuck.poll() and stuck.owned)
+        # From here on it sends heartbeats, and never gives up the partitions that this one is to get.
+        with closing(Membership(cluster, unique, unique)) as other:
+            wait_for(lambda: other.poll() and len(other.owned) == 4, 25)
+
+            wait_for(
+                lambda: [each.poll() for each in (stuck, other)] and len(stuck.owned) == len(other.owned) == 2
+            )
+
+            assert sorted(stuck.owned | other.owned) == [0, 1, 2, 3]
+
+
 def test_a_member_with_no_partition_stands_by(cluster, unique, monkeypatch):
     cluster.ensure_topic(unique, partitions=1)
     with ExitStack() as stack:

@@ -17,6 +17,18 @@ def test_transactions_shrink_to_what_a_slow_output_takes_and_grow_again():
     assert pace.live(0).size == full
 
 
+def test_slow_records_are_taken_a_few_at_a_time_and_quick_ones_in_full_chunks_again():
+    pace, record_s = Pace(), 0.5
+    full = pace.live(0).chunk
+
+    pace.note_turn(full * record_s)
+    assert pace.live(0).chunk * record_s == 1
+
+    for _ in range(full):
+        pace.note_turn(0.01)
+    assert pace.live(0).chunk == full
+
+
 def test_many_contracts_together_take_no_more_than_a_few():
     def total(contracts):
         pace = Pace()
