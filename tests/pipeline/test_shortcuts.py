@@ -121,10 +121,9 @@ class JsonModel:
             return f"[{f',{space}'.join(items + [''] * (random.random() < oddness))}]"
         names = [n for n in self.order if random.random() > (0.4 if n in self.optional else oddness)]
         names += [random.choice([*self.members, "stray"])] * (random.random() < oddness)
-        members = [
-            f"{json.dumps(name, ensure_ascii=False)}:{space}{self.members.get(name, self).text(space, oddness)}"
-            for name in names
-        ]
+        values = [self.members[name].text(space, oddness) if name != "stray" else "1" for name in names]
+        keys = [json.dumps(name, ensure_ascii=False) for name in names]
+        members = [f"{key}:{space}{value}" for key, value in zip(keys, values, strict=True)]
         return f"{{{f',{space}'.join(members + [''] * (random.random() < oddness))}}}"
 
 
