@@ -168,6 +168,7 @@ class Composite(Symbol):
 
 
 def record_code(record: Symbol, demand: Demand) -> str:
+    """The value needs no note of `nulls`: JSON's shortcut takes no stated null in a field that is built."""
     assert isinstance(record.type, Record)
     entries = [
         f"{record.module.constant(name)}: {record.field(name).code(part)}"

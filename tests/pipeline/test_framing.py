@@ -243,3 +243,14 @@ def test_subjects_follow_the_strategy(tmp_path, schema, strategy, subject):
 )
 def test_what_cannot_work_is_refused(tmp_path, version, top, code):
     assert errors(tmp_path, version, **top) == [code]
+
+
+@pytest.mark.parametrize(
+    ("header", "rule"),
+    [(("gateway.version", b"9"), "unknown-version"), (("__value_schema_id", b"\7"), "bad-magic-byte")],
+)
+def test_a_header_counts_each_time_though_the_prefix_is_known(tmp_path, header, rule):
+    running, (_, value) = worker(tmp_path, "avro", "confluent"), framed("confluent", "avro", 1)
+    running.sent(value)
+
+    assert [running.refused(value, headers=[header]) for _ in range(2)] == [[(rule, "")]] * 2

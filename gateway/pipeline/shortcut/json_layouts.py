@@ -38,7 +38,11 @@ MAX_LAYOUTS = 3
 MAX_DEPTH = 8
 _MAX_MEMBERS = 500
 _MAX_SYMBOLS = 50
-_LEARN_EVERY = 4096
+_MAX_ITEMS = 1000
+# For a producer that keeps no order: `re` caches what it compiles.
+_MAX_PATTERNS = 32
+# A prime, so that no rhythm in the records hides a layout.
+_LEARN_EVERY = 4093
 
 # The parser is quicker for a longer string. Possessive only here: Python 3.11.4 gets it wrong for groups.
 _TEXT = r'[^"\\\x00-\x1f]{0,500}+'
@@ -85,6 +89,7 @@ class Layouts:
         self._captures = captures
         self._never_null = never_null
         self._known: list[_Layout] = []
+        self._patterns: set[str] = set()
         self._misses = 0
 
     def learn(self, text: str) -> bool:
@@ -101,8 +106,10 @@ class Layouts:
         if layout in self._known:
             return False
         writer = _PatternWriter(layout, self._captures, self._never_null)
-        if not (pattern := writer.record(self._root, (), MAX_DEPTH)):
+        pattern = writer.record(self._root, (), MAX_DEPTH)
+        if not pattern or len(self._patterns | {pattern}) > _MAX_PATTERNS:
             return False
+        self._patterns.add(pattern)
         # A group that never matches stands for each capture that the pattern lacks.
         compiled = re.compile(rf"{pattern}\n?+(?P<none>){{0}}")
         if not compiled.fullmatch(text):
@@ -139,6 +146,11 @@ def _full_order(seen: list[str], known: Sequence[str], record: Record) -> Sequen
         if name not in present:
             merged.insert(merged.index(known[at - 1]) + 1 if at else 0, name)
     return merged
+
+
+def _repeated(pattern: str) -> str:
+    """Inside a repeat, `re` keeps a copy of all groups for each choice, until an atomic group ends."""
+    return f"(?>(?:(?>{pattern})){{0,{_MAX_ITEMS}}})"
 
 
 class _PatternWriter:
@@ -185,7 +197,7 @@ class _PatternWriter:
         elif isinstance(type_, Array) and depth:
             content = self._list(type_.items, path, depth - 1)
         elif isinstance(type_, Enum) and len(type_.symbols) <= _MAX_SYMBOLS:
-            content = "|".join(f"{re.escape(each)}" for each in type_.symbols if _needs_no_escape(each))
+            content = "|".join(re.escape(each) for each in type_.symbols if _needs_no_escape(each))
         else:
             content = _QUOTED.get(type_) or _BARE.get(type_, "")
         if not content:
@@ -199,11 +211,11 @@ class _PatternWriter:
         if not (any_item := item(None)):
             return ""
         if path is None or not (rest := self._groups.get(((*path, FIRST_ITEMS), False))):
-            return rf"\[(?:{any_item}(?:{self._comma}(?!\])|(?=\])))*\]"
+            return rf"\[{_repeated(f'{any_item}(?:{self._comma}(?![]])|(?=]))')}\]"
         # A group that repeats keeps only its last match.
         first = [item((*path, position)) for position in range(FIRST_ITEMS)]
         opened = f"(?:{self._comma}".join(first)
-        return rf"\[(?:{opened}({rest}(?:{self._comma}{any_item})*){'|)' * FIRST_ITEMS}\]" * all(first)
+        return rf"\[(?:{opened}({rest}{_repeated(self._comma + any_item)}){'|)' * FIRST_ITEMS}\]" * all(first)
 
     def _group(self, path: Path | None, *, null: bool) -> str:
         return "?:" if path is None else self._groups.get((path, null), "?:")

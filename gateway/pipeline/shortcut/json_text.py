@@ -33,12 +33,13 @@ from gateway.schema.types import (
     Field,
     Record,
     Type,
+    Union,
     accepts_null,
     children,
     without_null,
 )
 
-# A match keeps some memory for each item of a list.
+# A larger record seldom fits, and would be read twice.
 _MAX_BYTES = 2**16
 _MAX_PIECES = 200
 _MAX_COLUMNS = 4
@@ -115,6 +116,8 @@ class JsonShortcut(Shortcut):
 
     def _build(self, block: Block, piece: _JsonPiece, demand: Demand) -> None:
         type_, text = without_null(piece.type), self._text(piece.path)
+        if isinstance(type_, Union):
+            raise NoShortcut
         with ExitStack() as nests:
             if accepts_null(piece.type):
                 block.line(f"{piece.name} = None")

@@ -21,6 +21,8 @@ from gateway.schema.values import Timestamp
 
 # The library is quicker for more.
 _MAX_FIELDS = 32
+# CPython limits how deep loops nest.
+_MAX_DEPTH = 8
 _LAYOUTS = {"double": "d", "float": "f", "fixed64": "Q", "fixed32": "I", "sfixed64": "q", "sfixed32": "i"}
 _FIXED = {kind: struct.Struct(f"<{layout}") for kind, layout in _LAYOUTS.items()}
 _DELIMITED = ("string", "bytes", "message")
@@ -37,18 +39,18 @@ def tag_of(field: Any) -> bytes:
 
 def is_simple(root: Any) -> bool:
     """Whether the reader knows each kind of field in the message, and there are few."""
-    pending, count = [root], 0
+    pending, count = [(root, 0)], 0
     while pending:
-        message = pending.pop()
+        message, depth = pending.pop()
         count += len(message.fields)
-        if count > _MAX_FIELDS or real_oneofs(message):
+        if count > _MAX_FIELDS or depth > _MAX_DEPTH or real_oneofs(message):
             return False
         if well_known.meaning_of(message) not in (None, well_known.TIMESTAMP):
             return False
         for field in message.fields:
             if field.is_required or field.is_packed or is_map(field) or KINDS[field.type] == "group":
                 return False
-            pending += [field.message_type] if field.message_type else []
+            pending += [(field.message_type, depth + 1)] if field.message_type else []
     return True
 
 
