@@ -44,8 +44,11 @@ _MAX_PATTERNS = 32
 # A prime, so that no rhythm in the records hides a layout.
 _LEARN_EVERY = 4093
 
-# The parser is quicker for a longer string. Possessive only here: Python 3.11.4 gets it wrong for groups.
-_TEXT = r'[^"\\\x00-\x1f]{0,500}+'
+# The parser is quicker for a longer string, and for a record that is mostly long ones.
+_MAX_TEXT, _TEXT_PER_VALUE = 500, 100
+
+# No group is possessive: Python 3.11.4 and earlier get that wrong.
+_TEXT = rf'[^"\\\x00-\x1f]{{0,{_MAX_TEXT}}}+'
 _WHOLE = "-?+[1-9][0-9]{0,17}+"
 _DAY = (
     "[12][0-9][0-9][0-9]-(?:(?:0[1-9]|1[012])-(?:[01][1-9]|10|2[0-8])|(?:0[13-9]|1[012])-(?:29|30)"
@@ -96,6 +99,8 @@ class Layouts:
         """Take a text that nothing matched, and return whether something does now. It tries ever less."""
         self._misses += 1
         if self._misses.bit_count() > 1 and self._misses % _LEARN_EVERY:
+            return False
+        if len(text) > _MAX_TEXT + _TEXT_PER_VALUE * text.count(","):
             return False
         orders = dict(self._known[0].orders) if self._known else {}
         try:

@@ -20,8 +20,8 @@ from gateway.schema.protobuf.shadow import attribute, shadow_class
 from gateway.schema.protobuf.well_known import meaning_of
 from gateway.schema.types import Record, accepts_null
 
-# The library is quicker for more.
-_MAX_BYTES = 400
+# The library is quicker for more: it reads faster, and is slow only to build another message.
+_MAX_BYTES, _MAX_BYTES_TO_MIGRATE = 100, 400
 _MAX_LENGTH = 1024
 
 
@@ -40,6 +40,7 @@ class ProtobufShortcut(Shortcut):
         # Most of such a producer's records would be read twice.
         if any(Converters(narrowing=False).undeclared(writer.type, record)):
             raise NoShortcut
+        self._schema, self._max_bytes = schema, _MAX_BYTES
         self._reader = WireReader(module, as_protobuf(schema).records)
         marks = [Mark(module, "start"), *(Mark(module) for _ in root.fields[1:]), Mark(module, "p")]
         self._pieces = [
@@ -50,7 +51,7 @@ class ProtobufShortcut(Shortcut):
         self.input.fields = {piece.descriptor.name: piece for piece in self._pieces}
 
     def read(self, block: Block) -> None:
-        block.line(f"if len(data) > {_MAX_BYTES}: {self._leave}")
+        block.line(f"if len(data) > {self._max_bytes}: {self._leave}")
         self._reader.read(block, self._pieces)
 
     def writes(self, schema: Schema) -> bool:
@@ -59,6 +60,8 @@ class ProtobufShortcut(Shortcut):
     def write(self, block: Block, value: Symbol, schema: Schema, prefix: bytes) -> str:
         if not is_simple(root_of(schema)):
             raise NoShortcut
+        if schema is not self._schema:
+            self._max_bytes = _MAX_BYTES_TO_MIGRATE
         return self._message(block, value, root_of(schema), prefix)
 
     def _message(self, block: Block, value: Symbol, message: Any, prefix: bytes = b"") -> str:
