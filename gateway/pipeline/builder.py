@@ -93,9 +93,7 @@ def _kept_nulls(copies: Iterable[tuple[str, Symbol | None, Field]]) -> set[str] 
     """Return the `nulls` of a record with fields copied from these, unless only a value can tell."""
     kept = set()
     for name, holder, origin in copies:
-        if not (holder and holder.has_own_fields) or (
-            origin.none_means == "null" and accepts_null(origin.type)
-        ):
+        if holder is None or (origin.none_means == "null" and accepts_null(origin.type)):
             return None
         if origin.name in holder.nulls:
             kept.add(name)
@@ -147,8 +145,10 @@ class Builder:
         self._wire = Wire(self.module, writer, "", self._start, self._end, lazy=splice, cycles=self._cycles)
         self.input: Symbol = Local(self.module, writer, "data[start:]") if self._bare_input else self._wire
         self.shortcut = shortcut(self.module) if shortcut else None
-        if self.shortcut or decode:
-            self.input = self.shortcut.input if self.shortcut else Decoded(self.module, writer)
+        if self.shortcut:
+            self.input = self.shortcut.input
+        elif decode:
+            self.input = Decoded(self.module, writer)
         self.loops = Loops(self.module, self._cycles)
         self._writer = WriterEmitter(self.module)
         self._migration = Converters(narrowing=True)
@@ -187,9 +187,10 @@ class Builder:
                 for origin, member in pairs
             }
             copies = [(origin, member) for origin, member in pairs if origin]
-            nulls = _kept_nulls((m.name, value, origin) for origin, m in copies if m.none_means == "either")
+            holder = value if value.has_own_fields else None
+            nulls = _kept_nulls((m.name, holder, origin) for origin, m in copies if m.none_means == "either")
             built = Composite(self.module, target, fields, nulls or ())
-            if (nulls is None or not value.has_own_fields) and (carry := carrier(source, target, copies)):
+            if (nulls is None or holder is None) and (carry := carrier(source, target, copies)):
                 call = f"{self.constant(carry)}({value.code(WHOLE)}, {built.code(WHOLE)})"
                 return Local(self.module, target, block.assign(call))
             return built

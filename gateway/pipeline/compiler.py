@@ -171,9 +171,8 @@ class _Compiler:
             builder.shortcut.leave_in_doubt(body)
         else:
             errors = self._constant(ValueFault if self._decoding else READ_ERRORS)
-            body.line(
-                f"except {errors} as error: return {self._constant(self._unreadable)}(error, data, start)"
-            )
+            with body.nest(f"except {errors} as error:"):
+                body.line(f"return {self._constant(self._unreadable)}(error, data, start)")
         if contract.protects:
             body.line(f"visible = {self._constant(visible_text)}(key, headers)")
         # Protected input values are computed here, once for all outputs.
@@ -279,9 +278,8 @@ class _Compiler:
                 invalidate = f"; {state.valid} = False" if rule.blocks else ""
                 with body.nest("try:"):
                     holds = self._builder.evaluate(body, rule.expression, {"message": state.value})
-                    fails = (
-                        f"not ({holds})" if rule.expression.type.kind == "bool" else f"({holds}) is not True"
-                    )
+                    is_bool = rule.expression.type.kind == "bool"
+                    fails = f"not ({holds})" if is_bool else f"({holds}) is not True"
                     body.line(f"if {fails}: found += {report}(None){invalidate}")
                 with body.nest(f"except {self._constant(ValueFault)} as fault:"):
                     body.line(f"found += {report}(fault){invalidate}")

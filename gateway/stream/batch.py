@@ -105,6 +105,7 @@ class Transformer:
                     headers = self._forwarded(headers)
                     envelope_bytes += Envelope(key=None, value=None, headers=headers).size
                 else:
+                    # With these headers `process` would only find this route, at the price of a call.
                     route = value and len(value) <= MAX_ITEMS and route_for(value[:PREFIX_BYTES])
                     try:
                         outcome = (

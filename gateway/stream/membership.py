@@ -7,6 +7,7 @@ Reader, so a rebalance can only be seen between transactions, never in the middl
 import threading
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import count
 from typing import Any
 
@@ -107,8 +108,13 @@ class Membership:
             raise KafkaException(KafkaError(code, problem)) from None
 
     def close(self) -> None:
-        """A client that is stuck in a rebalance is stuck here too, and the group drops it by itself."""
-        closing = threading.Thread(target=self._consumer.close, name="leave-group", daemon=True)
+        """The client's own call has no timeout. The group drops a member that fails to leave."""
+
+        def leave() -> None:
+            with suppress(KafkaException):
+                self._consumer.close()
+
+        closing = threading.Thread(target=leave, name="leave-group", daemon=True)
         closing.start()
         closing.join(_CLOSE_TIMEOUT_S)
 

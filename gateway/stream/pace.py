@@ -9,7 +9,7 @@ _MAX_BYTES = 24 * 2**20
 _MIN_BYTES = 64 * 1024
 # Well inside the time that a write has, so that a slow output still gets through.
 _LONGEST_COMMIT_S = 2.0
-# Only a backlog fills a turn. A commit takes some 15 ms, in which nothing is processed.
+# Only a backlog fills a turn. A commit takes some 10 ms, in which nothing is processed.
 _LIVE_WORK_S = 0.25
 # A live record that comes meanwhile waits for this.
 _CATCH_UP_WORK_S = 0.1
@@ -66,10 +66,10 @@ class Pace:
 
     def note_turn(self, seconds: float) -> None:
         """Slow records must not keep a worker from its group for so long that it loses their partition."""
-        fitting = (
-            int(self._chunk * LONGEST_TURN_S / seconds) if seconds > 2 * LONGEST_TURN_S else self._chunk + 1
-        )
-        self._chunk = min(max(fitting, 1), MAX_CHUNK)
+        if seconds > 2 * LONGEST_TURN_S:
+            self._chunk = max(int(self._chunk * LONGEST_TURN_S / seconds), 1)
+        else:
+            self._chunk = min(self._chunk + 1, MAX_CHUNK)
 
     def note_commit(self, size: int, seconds: float) -> None:
         """One that failed counts too."""
