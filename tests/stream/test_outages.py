@@ -127,7 +127,7 @@ def test_a_registry_outage_holds_a_partition_and_an_unknown_id_does_not(rig, sta
     command = [sys.executable, "-m", "gateway", "registry", "serve", "--listen", f"127.0.0.1:{port}"]
     rig.resources.enter_context(Child(command, env=rig.environment))
     wait_for(lambda: rig.get("/readyz", port))
-    rig.registry = SchemaRegistryClient({"url": f"http://127.0.0.1:{port}"})
+    rig.registry = rig.resources.enter_context(SchemaRegistryClient({"url": f"http://127.0.0.1:{port}"}))
     rig.create_source(2)
     known = rig.encode(order(1))
     unreachable = rig.encode(

@@ -118,7 +118,7 @@ class Rig:
                 "on_delivery": lambda error, _record: self._deliveries.add(error and error.name()),
             }
         )
-        self.registry = SchemaRegistryClient({"url": self.url})
+        self.registry = self.resources.enter_context(SchemaRegistryClient({"url": self.url}))
 
     def use_format(self, format_):
         """Switch both versions, and the clients, to JSON Schema or Protobuf."""

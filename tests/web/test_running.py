@@ -140,6 +140,8 @@ def test_a_registry_client_gets_in_with_the_token(rig, command):
 
         with pytest.raises(SchemaRegistryError, match="Send the HTTP token"):
             rig.registry.get_subjects()
-        rig.registry = SchemaRegistryClient({"url": rig.url, "basic.auth.user.info": f"shop:{TOKEN}"})
+        rig.registry = rig.resources.enter_context(
+            SchemaRegistryClient({"url": rig.url, "basic.auth.user.info": f"shop:{TOKEN}"})
+        )
         assert rig.encode(order(1))
         assert f"{rig.name}-producer-0" in rig.registry.get_subjects()
