@@ -18,7 +18,8 @@ def default_recursion_limit():
 @pytest.fixture(scope="session")
 def broker():
     """A Kafka that tests share. One that stops Kafka starts a `Broker` of its own."""
-    with Broker() as running:
+    # Retention would otherwise come by after 30 s, and delete a test's records with small timestamps.
+    with Broker(properties={"log.initial.task.delay.ms": 86_400_000}) as running:
         yield running
 
 
