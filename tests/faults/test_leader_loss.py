@@ -26,18 +26,19 @@ def test_admin_requests_outlive_the_broker_that_they_went_to():
 def test_a_request_whose_broker_has_left_is_made_again_for_a_while(
     cluster, unique, monkeypatch, lost_answers
 ):
-    topic, asking, losses = cluster.ensure_topic(unique, partitions=1), Cluster(cluster.bootstrap), count()
+    # The shared client, since one that is collected with requests in flight can abort the process.
+    topic, losses = cluster.ensure_topic(unique, partitions=1), count()
 
     def result(future):
         if next(losses) % (lost_answers + 2) < lost_answers:
             raise KafkaException(KafkaError(KafkaError._DESTROY_BROKER))
         return future.result()
 
-    monkeypatch.setattr(asking, "result", result)
+    monkeypatch.setattr(cluster, "result", result)
     monkeypatch.setattr("gateway.cluster.REQUEST_TIMEOUT_S", 2)
 
     with (
         pytest.raises(KafkaException, match="_DESTROY_BROKER") if lost_answers == math.inf else nullcontext()
     ):
-        answers = asking.topic(unique), asking.still_exist([topic]), asking.end_offsets(unique, [0])
+        answers = cluster.topic(unique), cluster.still_exist([topic]), cluster.end_offsets(unique, [0])
         assert answers == (topic, True, {0: 0})
